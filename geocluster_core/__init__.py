@@ -1,0 +1,24 @@
+"""Exact nearest-shape queries in 2D, 3D and on the Earth.
+
+Names load on first use, so that a client or a help screen does not pay for Numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from geocluster_core.errors import DeviceError, IndexFileError, InputError, LimitError
+
+if TYPE_CHECKING:
+    from geocluster_core.index import Index
+    from geocluster_core.results import Found, Within
+    from geocluster_core.shapes import Shapes
+
+__all__ = ["DeviceError", "Found", "Index", "IndexFileError", "InputError", "LimitError", "Shapes", "Within"]
+
+_MODULES = {"Found": "results", "Index": "index", "Shapes": "shapes", "Within": "results"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,44 @@
+"""The errors that users meet. Each has a stable `code`, which the server passes on."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Shapes, points or options that cannot be used. The message names the row and the cause."""
+
+    code = "invalid_input"
+
+
+class LimitError(InputError):
+    """Input past a stated limit."""
+
+    code = "limit_exceeded"
+
+
+class IndexFileError(InputError):
+    """An index file that is truncated, altered or from a newer release."""
+
+    code = "bad_index_file"
+
+
+class DeviceError(RuntimeError):
+    """The GPU is missing, full or lost."""
+
+    code = "device_error"
+
+
+class MissingExtraError(ImportError):
+    """An optional library is not installed."""
+
+    code = "missing_extra"
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional library, or say how to install it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f'{module} is not installed; in the GeoCluster checkout, run: pip install ".[{extra}]"'
+        ) from error

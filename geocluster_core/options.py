@@ -1,0 +1,83 @@
+"""The options of a build and of a query, stated once for Python, the command line and HTTP."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta
+
+from geocluster_core.errors import InputError
+
+MAX_K = 10_000
+MAX_PROBES = 32
+
+Metric = Literal["l2", "l1", "linf"]
+Effort = Literal["quick", "standard", "thorough"]
+Field = Literal["closest", "part", "along", "properties"]
+Device = Literal["auto", "cpu", "cuda"]
+Edges = Literal["linear", "geodesic", "spherical"]
+Length = Annotated[float, Meta(ge=0)]
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar or array as the Python value that it stands for; msgspec's `enc_hook`."""
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"a {type(value).__name__} is not a JSON value")
+    return value.tolist()
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A set of named options that checks itself."""
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], strict: bool = True) -> Self:
+        """Check `values`. With `strict=False`, text such as a query string's becomes numbers and booleans."""
+        try:
+            return msgspec.convert(msgspec.to_builtins(dict(values), enc_hook=plain), cls, strict=strict)
+        except (msgspec.ValidationError, TypeError) as error:
+            raise InputError(f"bad option: {error}".replace("`$.", "`")) from None
+
+
+class BuildOptions(Options, frozen=True, kw_only=True):
+    """How an index is built."""
+
+    metric: Annotated[Metric, Meta(description="The metric that queries are fastest in")] = "l2"
+    effort: Annotated[Effort, Meta(description="quick skips training and proof")] = "standard"
+    hollow: Annotated[bool, Meta(description="Measure to the outlines of solid shapes")] = False
+    seed: Annotated[int, Meta(ge=0, lt=2**32, description="The same seed gives the same index")] = 0
+    memory_budget: Annotated[int, Meta(ge=0, le=2**33, description="Bytes for shortlists")] | None = None
+    branching: Annotated[int, Meta(ge=2, le=4, description="Most children of a trained node")] = 4
+
+
+class QueryOptions(Options, frozen=True, kw_only=True):
+    """What a query asks of each of its points. Requests with equal options can share a batch."""
+
+    k: Annotated[int, Meta(ge=1, le=MAX_K, description="How many distinct shapes")] = 1
+    radius: Annotated[Length, Meta(description="Return every shape this near, in place of k")] | None = None
+    max_distance: Annotated[Length, Meta(description="Leave out shapes further than this")] | None = None
+    mode: Annotated[Literal["exact", "learned"], Meta(description="learned is approximate")] = "exact"
+    epsilon: Annotated[float, Meta(ge=0, le=1e6, description="Accept 1 + epsilon times the distance")] = 0.0
+    probes: Annotated[int, Meta(ge=1, le=MAX_PROBES, description="Clusters scanned in learned mode")] = 1
+    metric: Annotated[Metric, Meta(description="In place of the index's own")] | None = None
+    where: Annotated[dict[str, Any], Meta(description="A filter on properties, applied before k")] | None = (
+        None
+    )
+    signed: Annotated[bool, Meta(description="Negative inside closed meshes and hollow shapes")] = False
+    fields: Annotated[tuple[Field, ...], Meta(description="More to return about each match")] = ()
+    crs: Annotated[str, Meta(description="The points' CRS, if it is not the index's")] | None = None
+
+    def __post_init__(self) -> None:
+        if self.radius is not None and (
+            self.k != 1 or self.max_distance is not None or self.epsilon or self.mode != "exact"
+        ):
+            raise InputError(
+                "radius returns every shape in reach: leave out k, max_distance, epsilon and mode"
+            )
+        if self.mode == "exact" and self.probes != 1:
+            raise InputError('probes applies only to mode="learned"')
+        if self.mode == "learned" and self.epsilon:
+            raise InputError('epsilon applies only to mode="exact"')
+
+    def __hash__(self) -> int:
+        # `where` is a dict, and equality tells such options apart.
+        return hash((self.k, self.radius, self.max_distance, self.mode, self.metric, self.fields))

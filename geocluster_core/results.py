@@ -1,0 +1,129 @@
+"""What queries return. Nothing here needs an index, so the HTTP client returns the same types."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+# A NumPy array, or a CUDA tensor if the points were one.
+Array = Any
+Lookups = Mapping[str, Callable[[NDArray[np.int64]], NDArray[Any]]]
+
+COLUMNS = ("rows", "distances", "closest", "part", "along")
+
+
+class IndexInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """The report of a build."""
+
+    shapes: int
+    empty_shapes: int
+    pieces: int
+    dimensions: int
+    metric: str
+    effort: str
+    hollow: bool
+    seed: int
+    crs: str | None
+    unit: str | None
+    geographic: bool
+    bounds: list[list[float]]
+    properties: list[str]
+    clusters: int
+    shortlists: int
+    bytes: int
+    build_seconds: float
+
+
+def on_host(array: Array) -> NDArray[Any]:
+    """A NumPy array as it is, and a tensor copied from its device."""
+    return array if isinstance(array, np.ndarray) else np.asarray(array.cpu())
+
+
+@dataclass(eq=False)
+class Matches:
+    """Columns with one entry for each match. Fields that were not asked for are None.
+
+    `lookups` turns rows into ids and properties, which cost nothing until they are read.
+    """
+
+    rows: Array
+    distances: Array
+    lookups: Lookups = field(repr=False)
+    exact: bool = True
+    device: str = "cpu"
+    closest: Array = None
+    part: Array = None
+    along: Array = None
+
+    @cached_property
+    def ids(self) -> NDArray[Any]:
+        """The ids that the shapes were given, and None where the row is -1."""
+        return self.lookups["ids"](on_host(self.rows))
+
+    @cached_property
+    def properties(self) -> NDArray[Any] | None:
+        """A dict for each match."""
+        return self.lookups["properties"](on_host(self.rows)) if "properties" in self.lookups else None
+
+    def _remade(self, make: Callable[[str], Array], **more: Array) -> Self:
+        columns = {name: make(name) for name in COLUMNS if getattr(self, name) is not None}
+        return type(self)(lookups=self.lookups, exact=self.exact, device=self.device, **columns, **more)
+
+    @classmethod
+    def _joined(cls, results: Sequence[Self], **more: Array) -> Self:
+        return results[0]._remade(lambda name: np.concatenate([getattr(r, name) for r in results]), **more)
+
+
+class Found(Matches):
+    """The k nearest shapes of each point. Columns have shape (points, k); -1 and inf pad short answers."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, points: slice) -> Self:
+        return self._remade(lambda name: getattr(self, name)[points])
+
+    @classmethod
+    def join(cls, results: Sequence[Self]) -> Self:
+        """One result for the points of several, in order."""
+        return cls._joined(results)
+
+    def lists(self, name: str) -> list[list[Any]]:
+        """A column as one list for each point, without padding."""
+        lists: list[list[Any]] = getattr(self, name).tolist()
+        rows = on_host(self.rows)
+        for point in (rows[:, -1] < 0).nonzero()[0]:
+            del lists[point][(rows[point] >= 0).sum() :]
+        return lists
+
+
+@dataclass(eq=False, kw_only=True)
+class Within(Matches):
+    """Every shape in reach, nearest first. Columns are flat: point i has `offsets[i]:offsets[i + 1]`."""
+
+    offsets: Array
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, points: slice) -> Self:
+        start, stop, _ = points.indices(len(self))
+        offsets = self.offsets[start : max(start, stop) + 1]
+        first, last = offsets[0], offsets[-1]
+        return self._remade(lambda name: getattr(self, name)[first:last], offsets=offsets - first)
+
+    @classmethod
+    def join(cls, results: Sequence[Self]) -> Self:
+        """One result for the points of several, in order."""
+        counts = np.concatenate([[0], *(np.diff(result.offsets) for result in results)])
+        return cls._joined(results, offsets=counts.cumsum())
+
+    def lists(self, name: str) -> list[list[Any]]:
+        """A column as one list for each point."""
+        flat = getattr(self, name).tolist()
+        return [flat[start:stop] for start, stop in pairwise(self.offsets.tolist())]

@@ -1,0 +1,1 @@
+"""The GeoCluster server, its client and the command line."""
