@@ -1,0 +1,26 @@
+"""Shapes and query points from files, and answers to files.
+
+Importing this package, or its `options`, loads nothing heavy.
+"""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from geocluster_core.io.options import ReadOptions
+
+if TYPE_CHECKING:
+    from geocluster_core.shapes import Shapes
+
+
+def read_shapes(
+    path: str | PathLike[str], format: str | None = None, untrusted: bool = False, **options: Any
+) -> "Shapes":
+    """Read a file of shapes. `options` are the fields of `ReadOptions`.
+
+    `untrusted` is for uploads: nothing in the file can make the reader open another file or a URL.
+    It changes GDAL's drivers while it runs, so no other thread may be using GDAL.
+    """
+    from geocluster_core.io.shapes import read
+
+    return read(Path(path), format, ReadOptions.parse(options), untrusted)

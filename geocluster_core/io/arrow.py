@@ -1,0 +1,82 @@
+"""Points from Arrow tables, and results as Arrow tables."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from geocluster_core.errors import InputError
+from geocluster_core.io.columns import EXPECTED, Position, json_column, listed, locate, numbers
+from geocluster_core.io.geometry import geometries, point_coordinates
+from geocluster_core.results import Found, Within
+
+
+def table_points(table: pa.Table, dimensions: int, geographic: bool) -> NDArray[np.float64]:
+    """The points of a table: its coordinate columns, its geometry column, or its one column of lists.
+
+    `geographic` says whether the points are longitudes and latitudes.
+    """
+    if table.num_columns == 1 and pa.types.is_nested(table[0].type):
+        table = _unnested(table, dimensions)
+    position = locate(table.column_names, geographic=geographic)
+    if position is None:
+        raise InputError(f"the points need columns named {EXPECTED}, not {listed(table.column_names)}")
+    points = coordinates(table, position)
+    if len(points) and points.shape[1] != dimensions:
+        raise InputError(f"row 0: the point is {points.shape[1]}D and the index is {dimensions}D")
+    return points.reshape(-1, dimensions)
+
+
+def _unnested(table: pa.Table, dimensions: int) -> pa.Table:
+    """A column of structs or of lists as one column for each coordinate."""
+    if pa.types.is_struct(table[0].type):
+        return pa.Table.from_struct_array(table[0])
+    try:
+        flat = table[0].cast(pa.list_(pa.float64(), dimensions)).combine_chunks().flatten()
+        axes = flat.to_numpy(zero_copy_only=False).reshape(len(table), dimensions).T
+    except (pa.ArrowException, ValueError):
+        raise InputError(f"each point must be a list of {dimensions} numbers") from None
+    return pa.table(dict(zip("xyz", axes, strict=False)))
+
+
+def coordinates(table: pa.Table, position: Position, start: int = 0) -> NDArray[np.float64]:
+    """One point for each row, and NaN where a row has none."""
+    if position.is_geometry:
+        return point_coordinates(geometries(table[position.names[0]], start), start)
+    return numbers(table, position.names, start)
+
+
+def result_table(result: Found | Within) -> pa.Table:
+    """One row for each match, as `match_table` has it, with ids and with properties as JSON text."""
+    table, entries = match_table(result)
+    table = table.add_column(3, "id", json_column(result.ids.reshape(-1).tolist()).take(entries))
+    if result.properties is None:
+        return table
+    properties = json_column(result.properties.reshape(-1).tolist())
+    return table.append_column("properties", properties.take(entries))
+
+
+def match_table(result: Found | Within) -> tuple[pa.Table, pa.Array]:
+    """One row for each match, by `point` and `rank`, and one of nulls for a point that has no match.
+
+    Also gives each row's place in the result's flattened columns.
+    """
+    if isinstance(result, Within):
+        firsts, counts = result.offsets[:-1], np.diff(result.offsets)
+    else:
+        firsts, counts = np.arange(len(result)) * result.rows.shape[1], (result.rows >= 0).sum(axis=1)
+    heights = np.maximum(counts, 1)
+    point = np.repeat(np.arange(len(result)), heights)
+    rank = np.arange(len(point)) - (heights.cumsum() - heights)[point]
+    unmatched = counts[point] == 0
+    entries = pa.array(firsts[point] + rank, mask=unmatched)
+
+    fields = {"row": result.rows, "distance": result.distances, "part": result.part, "along": result.along}
+    if result.closest is not None:
+        axes = "xyz"[: result.closest.shape[-1]]
+        fields |= {f"closest_{axis}": result.closest[..., i] for i, axis in enumerate(axes)}
+    columns = {
+        name: pa.array(values.reshape(-1), from_pandas=True).take(entries)
+        for name, values in fields.items()
+        if values is not None
+    }
+    return pa.table({"point": point, "rank": pa.array(rank + 1, mask=unmatched), **columns}), entries
