@@ -36,7 +36,6 @@ class IndexInfo(msgspec.Struct, frozen=True, kw_only=True):
     clusters: int
     shortlists: int
     bytes: int
-    build_seconds: float
 
 
 def on_host(array: Array) -> NDArray[Any]:

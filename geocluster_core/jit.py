@@ -1,0 +1,67 @@
+"""How plain Python functions become machine code.
+
+A `kernel` or a `routine` allocates nothing and is written once: Numba compiles it into whichever CPU
+or CUDA driver calls it, and the interpreter can run it too. A `compiled` function is a CPU entry point.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import overload
+from platformdirs import user_cache_path
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without the runtime (`_nrt`), passing an array costs no reference counting.
+OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def chosen_by_type(function: Function, choose: Callable[..., Any], inline: bool = True) -> Function:
+    """In compiled code, replace `function` with what `choose` returns for the types of its arguments."""
+    overload(function, jit_options={**OPTIONS, "forceinline": inline}, strict=False)(choose)
+    return function
+
+
+def kernel(function: Function) -> Function:
+    """Make a function callable from compiled code, where it is inlined."""
+    return chosen_by_type(function, lambda *_: function)
+
+
+def routine(function: Function) -> Function:
+    """A kernel that is too long, or too rarely needed, to copy into each caller."""
+    return chosen_by_type(function, lambda *_: function, inline=False)
+
+
+def compiled(function: Function) -> Function:
+    """Compile for the CPU on first use, keep the result on disk, and run without the GIL."""
+    theirs = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _cache_folder()
+    try:
+        decorate = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+        return cast(Function, decorate(function))
+    finally:
+        numba.config.CACHE_DIR = theirs
+
+
+def named(name: str) -> Callable[[Function], Function]:
+    """Name a closure. Numba links by name, so two cached closures that share one could be confused."""
+
+    def rename(function: Function) -> Function:
+        function.__name__ = function.__qualname__ = name
+        return function
+
+    return rename
+
+
+@cache
+def _cache_folder() -> str:
+    """A folder named for the kernels' source: Numba's cache does not notice a change in a callee's file."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    digest = hashlib.sha256(b"".join(source for source in sources if b"geocluster_core.jit" in source))
+    home = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("geocluster")
+    return str(Path(home, digest.hexdigest()[:16]))

@@ -1,0 +1,87 @@
+"""The table of pieces, and its forms.
+
+A *form* is a subclass of `Pieces` that stands for a set of kinds. Numba compiles a kernel once for each
+class that it is given, so an index of segments runs code that knows nothing but segments.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from geocluster_core.arrays import Floats, Ints
+from geocluster_core.jit import chosen_by_type, kernel, named
+from geocluster_core.shapes.kinds import ARC, BOX, KINDS, POINT, SEGMENT, TRIANGLE, Kind
+from geocluster_core.shapes.vectors import Vector
+
+
+class Pieces(NamedTuple):
+    """One entry for each piece."""
+
+    geometry: Floats
+    # A place in `KINDS`, or `FILL`.
+    kinds: Ints
+    rows: Ints
+    # The segment or face number within the shape; -1 for a fill.
+    parts: Ints
+    # The weight of the piece's crossing in a winding number. On a line: 1 if the stored ends are in
+    # the order drawn, else -1.
+    turns: Ints
+    # The distance along the line to the first stored end; NaN off lines.
+    along: Floats
+    has_fills: bool
+    hollow: bool
+
+
+def _either(kinds: Sequence[Kind], name: str) -> Callable[..., Any]:
+    """A kernel `(pieces, piece, ...)` that calls the function `name` of the piece's kind."""
+    label = named("_".join([name, *(kind.name for kind in kinds)]))
+    if len(kinds) == 1:
+        function = getattr(kinds[0], name)
+        return kernel(label(lambda pieces, piece, *rest: function(pieces.geometry[piece], *rest)))
+    half = len(kinds) // 2
+    first, second, boundary = (
+        _either(kinds[:half], name),
+        _either(kinds[half:], name),
+        KINDS.index(kinds[half]),
+    )
+
+    def choose(pieces: Pieces, piece: int, *rest: Any) -> Any:
+        return first(pieces, piece, *rest) if pieces.kinds[piece] < boundary else second(pieces, piece, *rest)
+
+    return kernel(label(choose))
+
+
+def _form(name: str, kinds: Sequence[Kind]) -> type[Pieces]:
+    methods = {method: _either(kinds, method) for method in ("offset", "support", "crossing", "dent")}
+    return type(name, (Pieces,), {"__module__": __name__, "__slots__": (), **methods})
+
+
+def _method(name: str) -> Callable[..., Any]:
+    """A kernel that calls the method `name` of whichever form it is given."""
+    return chosen_by_type(
+        named(name)(lambda pieces, *rest: getattr(pieces, name)(*rest)),
+        lambda pieces, *_: getattr(pieces.instance_class, name),
+    )
+
+
+# The kernels of `Kind`, taking `(pieces, piece)` in place of the piece's row. None of them takes a fill.
+offset: Callable[[Pieces, int, Vector, int], Vector] = _method("offset")
+support: Callable[[Pieces, int, Vector], float] = _method("support")
+crossing: Callable[[Pieces, int, Vector], int] = _method("crossing")
+dent: Callable[[Pieces, int], float] = _method("dent")
+
+# Numba's cache finds a form by its name in this module.
+Arcs = _form("Arcs", [ARC])
+Points = _form("Points", [POINT])
+Segments = _form("Segments", [SEGMENT])
+Triangles = _form("Triangles", [TRIANGLE])
+Boxes = _form("Boxes", [BOX])
+Mixed = _form("Mixed", [kind for kind in KINDS if kind is not ARC])
+
+
+def form_for(kinds: set[Kind], dimensions: int) -> type[Pieces]:
+    """Only common data has a form of its own, since each form is compiled separately."""
+    special = {
+        2: {POINT: Points, SEGMENT: Segments},
+        3: {ARC: Arcs, POINT: Points, TRIANGLE: Triangles, BOX: Boxes},
+    }
+    return special[dimensions].get(next(iter(kinds)), Mixed) if len(kinds) == 1 else Mixed

@@ -1,0 +1,1 @@
+"""Shapes of one sort, held as arrays, and how each sort breaks into pieces."""

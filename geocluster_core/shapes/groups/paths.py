@@ -1,0 +1,104 @@
+"""Points, lines and polygons: everything that is drawn by joining vertices."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from geocluster_core.arrays import Floats, Ints, comes_after, places_in_runs, run_starts
+from geocluster_core.shapes import checks
+from geocluster_core.shapes.groups import globe
+from geocluster_core.shapes.groups.group import Globe, Lot, fills
+from geocluster_core.shapes.groups.interiors import Rings, regions, triangulate
+from geocluster_core.shapes.kinds import ARC, POINT, SEGMENT
+
+NO_POLYGON = -1
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Runs of vertices, in the order of their rows. A path of one vertex is a point.
+
+    Rings are closed, and the first ring of a polygon is its shell.
+    """
+
+    vertices: Floats
+    # For each path: its number of vertices, which is at least one; its row; its polygon, if a ring.
+    sizes: Ints
+    rows: Ints
+    polygons: Ints
+    globe: Globe | None = None
+
+    def __post_init__(self) -> None:
+        rows = self.rows.repeat(self.sizes)
+        checks.finite(self.vertices, rows, "a coordinate")
+        if self.dimensions == 3:
+            flatten = "; pass drop_z=True to ignore heights"
+            checks.refuse(self.polygons != NO_POLYGON, self.rows, "polygons are 2D, but this has Z" + flatten)
+            checks.refuse(
+                np.full(len(self.rows), bool(self.globe)), self.rows, "Z with a geographic crs" + flatten
+            )
+        if self.globe:
+            checks.refuse(
+                np.abs(self.vertices) > checks.MAX_DEGREES,
+                rows,
+                'the coordinates cannot be degrees of [longitude, latitude]; give their crs, or crs="planar"',
+            )
+        if self.globe and self.globe.edges is None:
+            paths, starts, stops = self._edges()
+            checks.refuse(
+                globe.goes_the_long_way(starts, stops, self.polygons[paths] != NO_POLYGON),
+                self.rows[paths],
+                'an edge spans more than 180 degrees of longitude; pass edges="geodesic" to cross the '
+                'antimeridian, or edges="linear" to go the long way',
+            )
+
+    @property
+    def dimensions(self) -> int:
+        return int(self.vertices.shape[1])
+
+    def _edges(self) -> tuple[Ints, Floats, Floats]:
+        """Each edge's path, start and stop. A point is an edge of no length."""
+        paths = np.arange(len(self.sizes)).repeat(np.maximum(self.sizes - 1, 1))
+        drawn = self.sizes > 1
+        first = np.arange(len(paths)) + (drawn.cumsum() - drawn)[paths]
+        return paths, self.vertices.take(first, axis=0), self.vertices.take(first + drawn[paths], axis=0)
+
+    def lots(self, hollow: bool) -> Iterator[Lot]:
+        paths, starts, stops = self._edges()
+        parts = places_in_runs(self.rows[paths])
+        if self.globe:
+            arcs = globe.follow(starts, stops, self.globe.edges or "linear")
+            paths, parts, starts, stops = paths[arcs.edges], parts[arcs.edges], arcs.starts, arcs.stops
+            yield self._outline(paths, parts, globe.points_at(starts), globe.points_at(stops), arcs.bulges)
+        elif (self.sizes == 1).all():
+            yield Lot(POINT, starts, self.rows, parts)
+        else:
+            yield self._outline(paths, parts, starts, stops)
+
+        ringed = self.polygons[paths] != NO_POLYGON
+        if ringed.any():
+            rings = Rings(starts[ringed], paths[ringed], self.polygons, self.rows)
+            if self.globe:
+                yield from globe.interiors(rings, arcs.middles[ringed], self.globe.edges or "linear", hollow)
+            else:
+                corners, rings_filled = triangulate(*regions(rings))
+                yield fills(corners, self.rows[rings_filled], hollow)
+
+    def _outline(
+        self, paths: Ints, parts: Ints, starts: Floats, stops: Floats, bulges: Floats | None = None
+    ) -> Lot:
+        rows, backward = self.rows[paths], comes_after(starts, stops)
+        steps = stops - starts
+        lengths = np.sqrt(np.einsum("ij,ij->i", steps, steps))
+        before = lengths.cumsum() - lengths
+        along = np.where(
+            self.sizes[paths] > 1, before - before[run_starts(rows)] + lengths * backward, np.nan
+        )
+        swap = backward[:, None]
+        columns = [
+            np.where(swap, stops, starts),
+            np.where(swap, starts, stops),
+            *([] if bulges is None else [bulges]),
+        ]
+        return Lot(ARC if self.globe else SEGMENT, np.hstack(columns), rows, parts, 1 - 2 * backward, along)

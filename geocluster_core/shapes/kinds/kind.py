@@ -1,0 +1,40 @@
+"""What a kind of piece provides."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from geocluster_core.arrays import Floats
+from geocluster_core.jit import kernel
+from geocluster_core.shapes.vectors import Vector
+
+
+@kernel
+def _never(piece: Floats, point: Vector) -> int:
+    return 0
+
+
+@kernel
+def _convex(piece: Floats) -> float:
+    return 0.0
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Kernels over a piece, which is one row of floats.
+
+    Attributes:
+        width: The floats in a piece, for a number of dimensions.
+        cost: Roughly the nanoseconds that one L2 distance takes; it steers how far the proof refines.
+        offset: `(piece, point, metric)`: the point less the piece's closest point.
+        support: `(piece, direction)`: the most that `direction · x` reaches on the piece, or more.
+        crossing: `(piece, point)`: what the piece adds to its shape's winding number at the point.
+        dent: `(piece)`: how far the piece strays from some convex set.
+    """
+
+    name: str
+    width: Callable[[int], int]
+    cost: float
+    offset: Callable[[Floats, Vector, int], Vector]
+    support: Callable[[Floats, Vector], float]
+    crossing: Callable[[Floats, Vector], int] = _never
+    dent: Callable[[Floats], float] = _convex

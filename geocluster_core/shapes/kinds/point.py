@@ -1,0 +1,19 @@
+"""A point: its coordinates."""
+
+from geocluster_core.arrays import Floats
+from geocluster_core.jit import kernel
+from geocluster_core.shapes.kinds.kind import Kind
+from geocluster_core.shapes.vectors import Vector, dot, read, subtract
+
+
+@kernel
+def offset(piece: Floats, point: Vector, metric: int) -> Vector:
+    return subtract(point, read(piece, 0, point))
+
+
+@kernel
+def support(piece: Floats, direction: Vector) -> float:
+    return dot(read(piece, 0, direction), direction)
+
+
+POINT = Kind("point", lambda dimensions: dimensions, 1.5, offset, support)

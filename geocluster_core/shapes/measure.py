@@ -1,0 +1,104 @@
+"""How near a piece is. Every search ranks pieces through this module, which is why they agree."""
+
+import math
+from typing import NamedTuple
+
+from geocluster_core.jit import kernel, routine
+from geocluster_core.shapes.earth import NEAR, arc_over, far_chord, is_antipodal
+from geocluster_core.shapes.forms import Pieces, offset
+from geocluster_core.shapes.kinds import FILL, fill, segment
+from geocluster_core.shapes.metrics import L2, dual_norm, norm_of, rank_of, to_norm
+from geocluster_core.shapes.vectors import Vector, add, scale, subtract, uniform, unit
+
+
+class Probe(NamedTuple):
+    """What pieces are measured from. See `earth` for the difference between a place and a point."""
+
+    place: Vector
+    point: Vector
+    metric: int
+
+
+@kernel
+def on_earth(probe: Probe) -> bool:
+    return len(probe.place) != len(probe.point)
+
+
+@kernel
+def is_fill(pieces: Pieces, piece: int) -> bool:
+    return bool(pieces.has_fills and pieces.kinds[piece] == FILL)
+
+
+@kernel
+def precedes(pieces: Pieces, first: int, second: int) -> bool:
+    """Which of two pieces wins a tie: the lower row, then the lower part."""
+    if pieces.rows[first] != pieces.rows[second]:
+        return bool(pieces.rows[first] < pieces.rows[second])
+    if pieces.parts[first] != pieces.parts[second]:
+        return bool(pieces.parts[first] < pieces.parts[second])
+    return first < second
+
+
+@kernel
+def chord_rank(pieces: Pieces, piece: int, probe: Probe) -> float:
+    """The rank by a straight line. A fill is at zero if it holds the place, and otherwise out of reach."""
+    if is_fill(pieces, piece):
+        return 0.0 if not pieces.hollow and fill.holds(pieces.geometry[piece], probe.place) else math.inf
+    return rank_of(offset(pieces, piece, probe.point, probe.metric), probe.metric)
+
+
+@kernel
+def is_far(rank: float, probe: Probe) -> bool:
+    """Whether a chord is too long to stand for a geodesic."""
+    return on_earth(probe) and NEAR * NEAR < rank < math.inf
+
+
+@routine
+def _far_rank(pieces: Pieces, piece: int, place: Vector, point: Vector) -> float:
+    if len(place) == len(point):
+        return 0.0
+    chord = far_chord(point, subtract(point, offset(pieces, piece, point, L2)))
+    a, b = segment.ends(pieces.geometry[piece], point)
+    if is_antipodal(point, a):
+        chord = min(chord, far_chord(point, a), far_chord(point, b))
+    return chord * chord
+
+
+@kernel
+def rank(pieces: Pieces, piece: int, probe: Probe) -> float:
+    """The rank that searches order by. It is never less than `chord_rank`."""
+    straight = chord_rank(pieces, piece, probe)
+    if is_far(straight, probe):
+        return max(straight, _far_rank(pieces, piece, probe.place, probe.point))
+    return straight
+
+
+@kernel
+def distance_at(rank: float, probe: Probe) -> float:
+    norm = to_norm(rank, probe.metric)
+    return arc_over(norm) if on_earth(probe) else norm
+
+
+@routine
+def distance_to(pieces: Pieces, piece: int, point: Vector, metric: int) -> float:
+    """The straight-line distance to a piece that is not a fill."""
+    return norm_of(offset(pieces, piece, point, metric), metric)
+
+
+@kernel
+def distance_and_slope(
+    pieces: Pieces, piece: int, point: Vector, metric: int, step: float
+) -> tuple[float, Vector]:
+    """The distance, and its gradient scaled to a dual norm of one, or zero on the piece.
+
+    Under L1 and L∞ the offset does not tell the gradient, so it comes from differences over `step`.
+    """
+    slope = offset(pieces, piece, point, metric)
+    distance = norm_of(slope, metric)
+    if metric != L2 and distance > 0:
+        slope = uniform(0.0, point)
+        for axis in range(len(point)):
+            moved = distance_to(pieces, piece, add(point, scale(unit(axis, point), step)), metric)
+            slope = add(slope, scale(unit(axis, point), moved - distance))
+    size = distance if metric == L2 else dual_norm(slope, metric)
+    return distance, scale(slope, 1 / size if size > 1e-150 else 0.0)

@@ -1,0 +1,62 @@
+"""The three norms.
+
+Searches compare *ranks*, which order as distances do. Under L2 a rank is the squared distance, which
+saves a root for each piece; under L1 and L∞ it is the distance.
+"""
+
+import math
+
+from geocluster_core.jit import kernel
+from geocluster_core.shapes.vectors import Vector, absolute, add, dot, largest, length, scale, total, unit
+
+L2, L1, LINF = range(3)
+METRICS = {"l2": L2, "l1": L1, "linf": LINF}
+
+
+@kernel
+def rank_of(offset: Vector, metric: int) -> float:
+    if metric == L2:
+        return dot(offset, offset)
+    return total(absolute(offset)) if metric == L1 else largest(absolute(offset))
+
+
+@kernel
+def to_norm(rank: float, metric: int) -> float:
+    return math.sqrt(rank) if metric == L2 else rank
+
+
+@kernel
+def to_rank(norm: float, metric: int) -> float:
+    return norm * norm if metric == L2 else norm
+
+
+@kernel
+def norm_of(offset: Vector, metric: int) -> float:
+    return to_norm(rank_of(offset, metric), metric)
+
+
+@kernel
+def dual_norm(slope: Vector, metric: int) -> float:
+    """The most that `slope · x` grows over a step of length one."""
+    return length(slope) if metric == L2 else rank_of(slope, L1 if metric == LINF else LINF)
+
+
+@kernel
+def shorter(first: Vector, second: Vector, metric: int) -> Vector:
+    """The shorter offset, or the first if they tie."""
+    return second if rank_of(second, metric) < rank_of(first, metric) else first
+
+
+@kernel
+def steepest(normal: Vector, metric: int) -> Vector:
+    """A direction of the shortest way off a plane. Under L1 and L∞ it has length one."""
+    if metric == L2:
+        return normal
+    direction, most = scale(normal, 0.0), largest(absolute(normal))
+    for axis in range(len(normal)):
+        step = scale(unit(axis, normal), math.copysign(1.0, normal[axis]))
+        if metric == L1 and abs(normal[axis]) == most:
+            return step
+        if normal[axis] != 0:
+            direction = add(direction, step)
+    return direction

@@ -1,0 +1,40 @@
+"""The one thread pool that serial, GIL-free kernels run in."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def usable_cores() -> int:
+    """How many cores this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="geocluster")
+
+
+# A forked child inherits the pool but not its threads.
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def each(work: Callable[[Task], Result], tasks: Iterable[Task], threads: int | None = None) -> list[Result]:
+    """The result of each task, in order."""
+    tasks = list(tasks)
+    threads = threads or usable_cores()
+    if threads == 1 or len(tasks) == 1:
+        return [work(task) for task in tasks]
+    return list(_pool(threads).map(work, tasks))
+
+
+def shares(count: int, most: int) -> list[slice]:
+    """Cut `range(count)` into even slices of at most `most`."""
+    parts = max(1, -(-count // most))
+    return [slice(*ends) for ends in pairwise(count * part // parts for part in range(parts + 1))]
