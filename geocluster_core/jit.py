@@ -17,7 +17,8 @@ from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Without the runtime (`_nrt`), passing an array costs no reference counting.
+# Without the runtime (`_nrt`), passing an array costs no reference counting. So a kernel must never
+# return an array to a `compiled` function, which would release it once too often.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 

@@ -1,16 +1,28 @@
 """Where each piece lies."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from geocluster_core.arrays import Floats
 from geocluster_core.jit import compiled, kernel
-from geocluster_core.shapes.earth import EQUATOR, RADIANS, locate, place_of
+from geocluster_core.shapes.earth import EQUATOR, RADIANS, SQUASH, locate, place_of
 from geocluster_core.shapes.forms import Pieces, support
-from geocluster_core.shapes.kinds import fill
+from geocluster_core.shapes.kinds import FILL, fill
+from geocluster_core.shapes.kinds.arc import BULGE
 from geocluster_core.shapes.measure import Probe, is_fill
-from geocluster_core.shapes.vectors import Vector, add, scale, subtract, uniform, unit, write
+from geocluster_core.shapes.metrics import L2
+from geocluster_core.shapes.vectors import Vector, add, larger, scale, smaller, subtract, uniform, unit, write
+
+
+class Extents(NamedTuple):
+    # For each piece: its low and high corners as points, and a place at its middle.
+    boxes: Floats
+    centres: Floats
+    # The low and high corners of all the data, as points and as places.
+    points: Floats
+    places: Floats
 
 
 @kernel
@@ -36,10 +48,10 @@ def _box_of_places(low: Vector, high: Vector, like: Vector) -> tuple[Vector, Vec
 
 
 @compiled
-def extents(pieces: Pieces, like: Probe) -> tuple[Floats, Floats]:
-    """Each piece's box, shaped (count, 2, dimensions), and a place at its middle."""
-    count = len(pieces.rows)
+def _measure(pieces: Pieces, like: Probe) -> tuple[Floats, Floats, Floats]:
+    count, corners = len(pieces.rows), np.empty((2, len(like.point)))
     boxes, centres = np.empty((count, 2, len(like.point))), np.empty((count, len(like.place)))
+    least, most = uniform(math.inf, like.point), uniform(-math.inf, like.point)
     for piece in range(count):
         if is_fill(pieces, piece):
             first, last = fill.extent(pieces.geometry[piece], like.place)
@@ -55,4 +67,19 @@ def extents(pieces: Pieces, like: Probe) -> tuple[Floats, Floats]:
         write(boxes[piece, 0], low)
         write(boxes[piece, 1], high)
         write(centres[piece], centre)
-    return boxes, centres
+        least, most = smaller(least, low), larger(most, high)
+    write(corners[0], least)
+    write(corners[1], most)
+    return boxes, centres, corners
+
+
+def extents_of(pieces: Pieces, dimensions: int, geographic: bool) -> Extents:
+    like = Probe((0.0,) * dimensions, (0.0,) * (dimensions + geographic), L2)
+    boxes, centres, points = _measure(pieces, like)
+    if not geographic:
+        return Extents(boxes, centres, points, points)
+    x, y, z = pieces.geometry[pieces.kinds != FILL, :BULGE].reshape(-1, 3).T
+    ends = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y) * SQUASH**2)])
+    corners = pieces.geometry[pieces.kinds == FILL, fill.CORNERS : fill.width(2)].reshape(-1, 2).T
+    places = np.hstack([ends, corners.clip([[-180], [-90]], [[180], [90]])])
+    return Extents(boxes, centres, points, np.array([places.min(axis=1), places.max(axis=1)]))

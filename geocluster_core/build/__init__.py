@@ -1,0 +1,1 @@
+"""The builder: cluster the pieces, train the critics, prove the shortlists."""

@@ -1,0 +1,82 @@
+"""The steps of a build, in order."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from geocluster_core.arrays import Floats
+from geocluster_core.build.clusters import Hierarchy, enclose
+from geocluster_core.build.frame import Domain, domain_around
+from geocluster_core.build.prove import prove
+from geocluster_core.options import BuildOptions
+from geocluster_core.search.cpu import CpuEngine
+from geocluster_core.search.tree import WALK, Grid, Tree
+from geocluster_core.shapes.extents import Extents
+from geocluster_core.shapes.forms import Pieces
+from geocluster_core.shapes.metrics import METRICS
+from geocluster_core.shapes.table import reordered
+
+# Called with the stage's name and how much of the whole build is done, from 0 to 1.
+Progress = Callable[[str, float], None]
+
+LEAST_BUDGET, BUDGET_PER_PIECE = 128_000_000, 128
+
+
+class Recipe(NamedTuple):
+    # A multiple of the standard number of training steps.
+    training: int
+    # See `prove`. Less gives shorter lists, from a longer build.
+    thrift: float
+
+
+RECIPES = {"standard": Recipe(1, 0.01), "thorough": Recipe(3, 0.002)}
+
+
+def build_tree(pieces: Pieces, extents: Extents, options: BuildOptions, progress: Progress) -> Tree:
+    domain = domain_around(extents.places, extents.points)
+    centres, metric = domain.to_local(extents.centres), METRICS[options.metric]
+    progress("clustering", 0.05)
+    hierarchy = Hierarchy(centres, options.seed, options.branching)
+    tree = _walkable(pieces, extents.boxes, domain, hierarchy)
+    if options.effort == "quick":
+        return tree
+
+    progress("training", 0.1)
+    # Only training needs torch.
+    from geocluster_core.build.training import PaperTrainer, ruler_for
+
+    recipe, guide, numbers = RECIPES[options.effort], CpuEngine(tree), hierarchy.order
+    trainer = PaperTrainer(
+        ruler_for(pieces, centres, domain.frame, metric),
+        lambda local: numbers[guide.nearest_pieces(domain.to_places(local), metric)],
+        options.seed,
+        recipe.training,
+        _stage(progress, "training", 0.1, 0.45),
+    )
+    tree = _walkable(
+        pieces, extents.boxes, domain, Hierarchy(centres, options.seed, options.branching, trainer)
+    )
+    budget = options.memory_budget
+    budget = max(LEAST_BUDGET, BUDGET_PER_PIECE * len(centres)) if budget is None else budget
+    return prove(tree, domain, metric, budget, recipe.thrift, _stage(progress, "proving", 0.45, 0.99))
+
+
+def _stage(progress: Progress, name: str, start: float, stop: float) -> Callable[[float], None]:
+    return lambda done: progress(name, start + done * (stop - start))
+
+
+def _walkable(pieces: Pieces, boxes: Floats, domain: Domain, hierarchy: Hierarchy) -> Tree:
+    """A tree with no shortlists yet, so that every exact query walks."""
+    frame, critics = domain.frame, hierarchy.critics()
+    return Tree(
+        pieces=reordered(pieces, hierarchy.order),
+        frame=frame,
+        clusters=hierarchy.clusters,
+        boxes=enclose(hierarchy.clusters, hierarchy.order, boxes, frame.anchor, domain.slack),
+        trained=len(critics),
+        critics=critics,
+        links=critics.view(np.int32),
+        shortlists=np.zeros(1, np.int32),
+        grid=Grid(np.full(1, WALK, np.int32), (1.0,) * len(frame.origin), 1.0),
+    )

@@ -1,0 +1,36 @@
+"""Tensors and gradient steps, on the GPU if there is one."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+
+@cache
+def _device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def tensor(values: Any, dtype: torch.dtype = torch.float32) -> Tensor:
+    return torch.as_tensor(values, dtype=dtype, device=_device())
+
+
+class Adam:
+    """Adam with a rate that falls to zero. `torch.optim.Adam` would import the compiler, which takes seconds."""
+
+    def __init__(self, parameters: Sequence[Tensor], rate: float, steps: int) -> None:
+        self.parameters = [parameter.requires_grad_() for parameter in parameters]
+        self._rates = iter(rate * (1 - step / steps) for step in range(steps))
+        self._means, self._squares = ([torch.zeros_like(p) for p in parameters] for _ in range(2))
+        self._counts = [torch.zeros(()) for _ in parameters]
+
+    def step(self, loss: Tensor) -> None:
+        slopes = list(torch.autograd.grad(loss, self.parameters))
+        with torch.no_grad():
+            adam(
+                self.parameters, slopes, self._means, self._squares, [], self._counts,
+                lr=next(self._rates), beta1=0.8, beta2=0.99, eps=1e-8, weight_decay=0, amsgrad=False, maximize=False,
+            )  # fmt: skip

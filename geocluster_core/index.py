@@ -1,0 +1,201 @@
+"""The index: build it, save it, load it, ask it."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Self, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geocluster_core import storage
+from geocluster_core.build.builder import Progress, build_tree
+from geocluster_core.catalog import Catalog
+from geocluster_core.errors import InputError
+from geocluster_core.filters import Filters
+from geocluster_core.options import BuildOptions, Device, QueryOptions
+from geocluster_core.request import Request, as_points, check_range
+from geocluster_core.results import Found, IndexInfo, Within, on_host
+from geocluster_core.search.batch import OPEN_SIEVE
+from geocluster_core.search.engine import Plan
+from geocluster_core.search.placement import Placement
+from geocluster_core.search.tree import LEAF, LINKS, NODE, START, STOP, WALK, WIDTH, Tree
+from geocluster_core.shapes import Shapes
+from geocluster_core.shapes.crs import Crs
+from geocluster_core.shapes.extents import extents_of
+from geocluster_core.shapes.table import tabulate
+from geocluster_core.terminal import progress_bar
+
+_DEFAULTS = QueryOptions()
+
+
+class Index:
+    """Shapes arranged for exact nearest-shape queries. It never changes, and threads may share it."""
+
+    def __init__(
+        self, contents: storage.Contents, device: Device = "auto", threads: int | None = None
+    ) -> None:
+        self._contents = contents
+        self.tree, catalog, self.info, _ = contents
+        self._placement = Placement(self.tree, device, threads)
+        self._filters = Filters(catalog, self.tree.pieces.rows)
+        self._system = Crs(self.info.crs, self.info.unit, self.info.geographic)
+        self._lookups = {"ids": catalog.ids_at}
+        self._lookups_with_properties = {"ids": catalog.ids_at, "properties": catalog.properties_at}
+
+    @classmethod
+    def build(
+        cls,
+        shapes: Shapes,
+        progress: Progress | None = None,
+        device: Device = "auto",
+        threads: int | None = None,
+        **options: Any,
+    ) -> Self:
+        """Train and prove a tree. The options are the fields of `BuildOptions`.
+
+        `progress(stage, fraction)` replaces the bar that a long build shows on a terminal.
+        """
+        if not isinstance(shapes, Shapes):
+            raise InputError(
+                f"shapes must be a Shapes, such as Shapes.from_records gives, not {type(shapes).__name__}"
+            )
+        settings, geographic = BuildOptions.parse(options), shapes.system.geographic
+        _check_metric(settings.metric, geographic)
+        with progress_bar(progress) as report:
+            report("reading", 0.0)
+            table = tabulate(shapes, settings.hollow)
+            extents = extents_of(table.pieces, shapes.dimensions, geographic)
+            tree = build_tree(table.pieces, extents, settings, report)
+            catalog = Catalog.of(shapes)
+            info = _report(shapes, tree, catalog, settings, extents.places.tolist())
+            report("done", 1.0)
+        return cls(storage.Contents(tree, catalog, info, table.open_row), device, threads)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file. An existing one is replaced only once the new one is whole."""
+        storage.save(path, self._contents)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], device: Device = "auto", threads: int | None = None) -> Self:
+        """With "auto", each batch goes to whichever of the CPU and a GPU is quicker."""
+        return cls(storage.load(path), device, threads)
+
+    def __len__(self) -> int:
+        return self.info.shapes
+
+    def __repr__(self) -> str:
+        return f"<Index of {self.info.shapes:,} shapes in {self.info.dimensions}D, {self.info.metric}, on {self.device}>"
+
+    @property
+    def device(self) -> str:
+        """Where large batches run: "cpu" or "cuda"."""
+        return self._placement.device
+
+    @property
+    def ids(self) -> NDArray[Any]:
+        """The id of each row."""
+        return self._contents.catalog.ids[:-1]
+
+    @property
+    def properties(self) -> dict[str, NDArray[Any]]:
+        """Each property's value for each row."""
+        return {name: column[:-1] for name, column in self._contents.catalog.columns.items()}
+
+    def query(
+        self, points: Any, k: int = 1, *, exclude: Any = None, match: Any = None, **options: Any
+    ) -> Found:
+        """The k nearest shapes of each point. The options are the fields of `QueryOptions`.
+
+        `exclude` gives each point an id to leave out, and `match` the property values that it must find.
+        """
+        if options.get("radius") is not None:
+            raise InputError("for every shape within a radius, call within; to limit k, pass max_distance")
+        settings = (
+            _DEFAULTS
+            if type(k) is int and k == 1 and not options
+            else QueryOptions.parse({"k": k, **options})
+        )
+        return cast("Found", self.run(self.prepare(points, settings, exclude, match)))
+
+    def within(
+        self, points: Any, radius: float, *, exclude: Any = None, match: Any = None, **options: Any
+    ) -> Within:
+        """Every shape no further than `radius` from each point, nearest first."""
+        if radius is None:
+            raise InputError("radius must be a number")
+        settings = QueryOptions.parse({"radius": radius, **options})
+        return cast("Within", self.run(self.prepare(points, settings, exclude, match)))
+
+    def prepare(
+        self, points: Any, options: QueryOptions, exclude: Any = None, match: Mapping[str, Any] | None = None
+    ) -> Request:
+        """Check a query completely, so that running it cannot fail the others in its batch."""
+        info, open_row = self.info, self._contents.open_row
+        _check_metric(options.metric, info.geographic)
+        if options.signed and open_row is not None:
+            raise InputError(
+                f"row {open_row}: the mesh has a hole, so it has no inside; close it, or leave out signed"
+            )
+        points = as_points(points, info.dimensions)
+        if options.crs is not None:
+            check_range(points, geographic=False)
+            moved = self._system.reproject(on_host(points), options.crs)
+            points = moved if isinstance(points, np.ndarray) else points.new_tensor(moved)
+        check_range(points, info.geographic)
+        if not options.where and match is None and exclude is None:
+            return Request(points, options, OPEN_SIEVE, options)
+        sieve = self._filters.sieve(len(points), options.where, match, exclude)
+        # As JSON, a filter for true differs from one for 1.
+        return Request(
+            points, options, sieve, (options, repr(options.where), tuple(match or ()), exclude is None)
+        )
+
+    def run(self, request: Request, max_results: int | None = None) -> Found | Within:
+        """Answer a prepared request. A radius query that finds over `max_results` raises `LimitError`."""
+        options, sieve = request.options, request.sieve
+        plan = Plan.of(options, self.info.metric, self.info.shortlists > 0, sieve is not OPEN_SIEVE)
+        columns, device = self._placement.run(request.points, sieve, plan, max_results)
+        lookups = self._lookups_with_properties if "properties" in options.fields else self._lookups
+        result = Found if options.radius is None else Within
+        return result(
+            lookups=lookups, exact=options.mode == "exact" and not options.epsilon, device=device, **columns
+        )
+
+    def warm(self) -> None:
+        """Compile, or load from the cache, every kernel that a query may need."""
+        point = np.array(self.info.bounds[:1])
+        for options in ({}, {"k": 2, "fields": ["part"]}, {"mode": "learned"}, {"radius": 0}):
+            self.run(self.prepare(point, QueryOptions.parse(options))).lists("ids")
+        self._placement.warm()
+
+
+def _check_metric(metric: str | None, geographic: bool) -> None:
+    if geographic and metric not in (None, "l2"):
+        raise InputError(f'metric "{metric}" needs a planar crs: on the Earth, distances are geodesic')
+
+
+def _report(
+    shapes: Shapes, tree: Tree, catalog: Catalog, options: BuildOptions, bounds: list[list[float]]
+) -> IndexInfo:
+    trained = tree.clusters[: tree.trained * WIDTH]
+    unsplit = (trained[:, NODE] == LEAF) | (trained[:, NODE] >= tree.trained)
+    return IndexInfo(
+        shapes=len(shapes),
+        empty_shapes=len(shapes) - int(np.count_nonzero(np.bincount(tree.pieces.rows))),
+        pieces=len(tree.pieces.rows),
+        dimensions=shapes.dimensions,
+        metric=options.metric,
+        effort=options.effort,
+        hollow=options.hollow,
+        seed=options.seed,
+        crs=shapes.system.name,
+        unit=shapes.system.unit,
+        geographic=shapes.system.geographic,
+        bounds=bounds,
+        properties=list(shapes.properties),
+        clusters=int((unsplit & (trained[:, START] < trained[:, STOP])).sum()),
+        shortlists=int((tree.links[:, LINKS] < WALK).sum()),
+        bytes=sum(array.nbytes for array in storage.arrays_of(tree).values())
+        + len(catalog.ids_json)
+        + len(catalog.properties_json),
+    )

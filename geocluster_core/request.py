@@ -1,0 +1,116 @@
+"""Checked points and options, which a server can split and join into batches."""
+
+import math
+import sys
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from geocluster_core.arrays import Floats
+from geocluster_core.errors import InputError
+from geocluster_core.jit import compiled
+from geocluster_core.options import QueryOptions
+from geocluster_core.results import Array, on_host
+from geocluster_core.search.batch import OPEN_SIEVE, Sieve
+from geocluster_core.search.engine import for_points
+from geocluster_core.shapes.checks import MAX_COORDINATE, MAX_DEGREES
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+@dataclass(slots=True)
+class Request:
+    """What `Index.prepare` returns and `Index.run` takes."""
+
+    points: Array
+    options: QueryOptions
+    sieve: Sieve
+    # Requests to one index may be joined if their keys are equal.
+    key: Hashable
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, points: slice) -> Self:
+        return type(self)(self.points[points], self.options, for_points(self.sieve, points), self.key)
+
+    @classmethod
+    def join(cls, requests: Sequence[Self]) -> Self:
+        first = requests[0]
+        if len(requests) == 1:
+            return first
+        sieve = first.sieve
+        if sieve is not OPEN_SIEVE:
+            sieve = sieve._replace(
+                wanted=np.concatenate([request.sieve.wanted for request in requests]),
+                skipped=np.concatenate([request.sieve.skipped for request in requests]),
+            )
+        return cls(np.concatenate([request.points for request in requests]), first.options, sieve, first.key)
+
+
+def as_points(points: Any, dimensions: int) -> Array:
+    """Contiguous float64 of shape (n, dimensions), from such an array-like or from one point.
+
+    A CUDA tensor stays on its device.
+    """
+    torch = None if type(points) is np.ndarray else sys.modules.get("torch")
+    if torch and isinstance(points, torch.Tensor):
+        points = points.detach().double().contiguous()
+        points = points if points.is_cuda else points.numpy()
+    else:
+        try:
+            points = np.asarray(points)
+            if points.dtype.kind not in "fiuO":
+                raise ValueError
+            points = np.ascontiguousarray(points, _FLOAT64)
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(_what_is_wrong(points, dimensions)) from None
+        # Read-only and unaligned arrays would each be compiled for again.
+        points = points if points.flags.behaved else points.copy()
+    if points.ndim == 2 and points.shape[1] == dimensions:
+        return points
+    if points.shape[0:1] == (0,) or points.shape == (dimensions,):
+        return points.reshape(len(points) // dimensions, dimensions)
+    if points.ndim == 2:
+        raise InputError(f"point 0: has {points.shape[1]} coordinates, but the index is {dimensions}D")
+    raise InputError(f"points must have shape (n, {dimensions}), not {tuple(points.shape)}")
+
+
+def _what_is_wrong(points: Any, dimensions: int) -> str:
+    for row, point in enumerate(points if isinstance(points, list | tuple) else ()):
+        if hasattr(point, "__len__") and len(point) != dimensions:
+            return f"point {row}: has {len(point)} coordinates, but the index is {dimensions}D"
+    return f"points must be numbers, in shape (n, {dimensions})"
+
+
+@compiled
+def _first_beyond(points: Floats, first_limit: float, limit: float) -> int:
+    wrong = 0
+    for value in points.reshape(-1):
+        wrong += not abs(value) <= limit
+    for row in range(len(points) if wrong else 0):
+        for axis in range(points.shape[1]):
+            if not abs(points[row, axis]) <= (limit if axis else first_limit):
+                return row
+    return -1
+
+
+def check_range(points: Array, geographic: bool) -> None:
+    """Refuse NaN, infinity, and coordinates that cannot be degrees where they must be."""
+    limits = MAX_DEGREES if geographic else (MAX_COORDINATE, MAX_COORDINATE)
+    if type(points) is not np.ndarray:
+        if (points[:, 0].abs() <= limits[0]).all() & (points[:, 1:].abs() <= limits[1]).all():
+            return
+        points = on_host(points)
+    row = _first_beyond(points, *limits)
+    if row >= 0:
+        point = points[row].tolist()
+        if not all(map(math.isfinite, point)):
+            cause = "a coordinate is NaN" if any(map(math.isnan, point)) else "a coordinate is infinite"
+        elif geographic:
+            cause = f"{point} cannot be degrees of [longitude, latitude]; give the points' crs"
+        else:
+            cause = f"a coordinate is beyond the limit of {MAX_COORDINATE:g}"
+        raise InputError(f"point {row}: {cause}")

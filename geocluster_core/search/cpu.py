@@ -1,0 +1,120 @@
+"""The CPU driver: serial kernels over shares of a batch, in a pool of threads."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from geocluster_core.arrays import Floats, Ints
+from geocluster_core.jit import compiled, named
+from geocluster_core.options import QueryOptions
+from geocluster_core.results import Array
+from geocluster_core.search.batch import OPEN_SIEVE, UNANSWERED, Batch, Sieve
+from geocluster_core.search.descend import enter, local_of, scan, step
+from geocluster_core.search.describe import Details
+from geocluster_core.search.engine import SEARCHES, Engine, Plan, Search
+from geocluster_core.search.order import BUCKET_BITS, bucket_of
+from geocluster_core.search.tree import STACK, Tree
+from geocluster_core.search.walk import Stack, walk_nearest
+from geocluster_core.threads import each, shares, usable_cores
+
+TILE = 256
+# Fewer points than these do not repay a second thread.
+THREADED_DESCENT, THREADED_SEARCH = 8192, 512
+LARGEST_SHARE = 1 << 19
+
+
+@compiled
+def descend_tiles(tree: Tree, batch: Batch, start: int, stop: int) -> int:
+    """Move a tile of points down a level at a time, so that their cache misses overlap.
+
+    Returns how many points are left for the walk.
+    """
+    links, moving = np.empty(TILE, np.int32), np.empty(TILE, np.int32)
+    missed = 0
+    for first in range(start, stop, TILE):
+        size, count = min(TILE, stop - first), 0
+        for seat in range(size):
+            links[seat] = enter(tree, local_of(tree, batch, first + seat))
+        for seat in range(size):
+            moving[count] = seat
+            count += links[seat] >= 0
+        while count:
+            waiting, count = count, 0
+            for seat in moving[:waiting]:
+                links[seat] = step(tree, links[seat], local_of(tree, batch, first + seat))
+                moving[count] = seat
+                count += links[seat] >= 0
+        for seat in range(size):
+            missed += not scan(tree, batch, first + seat, links[seat])
+    return missed
+
+
+@compiled
+def in_morton_order(tree: Tree, batch: Batch, start: int, stop: int) -> Ints:
+    """The points from `start` to `stop`, by a counting sort with about as many buckets as points."""
+    shift = 0
+    while 1 << (BUCKET_BITS - shift) > max(stop - start, 1):
+        shift += 1
+    buckets, order = np.empty(stop - start, np.int32), np.empty(stop - start, np.int64)
+    places = np.zeros((1 << (BUCKET_BITS - shift)) + 1, np.int32)
+    for point in range(start, stop):
+        buckets[point - start] = bucket_of(local_of(tree, batch, point)) >> shift
+        places[buckets[point - start] + 1] += 1
+    for bucket in range(1, len(places)):
+        places[bucket] += places[bucket - 1]
+    for point in range(start, stop):
+        order[places[buckets[point - start]]] = point
+        places[buckets[point - start]] += 1
+    return order
+
+
+def _driver(search: Search) -> Callable[..., None]:
+    @compiled
+    @named(f"drive_{search.__name__}")
+    def drive(tree: Tree, batch: Batch, more: Sieve | Details, start: int, stop: int) -> None:
+        stack = Stack(np.empty(STACK, np.int32), np.empty(STACK))
+        for point in in_morton_order(tree, batch, start, stop):
+            search(tree, batch, more, point, stack)
+
+    return drive
+
+
+DRIVERS = {search: _driver(search) for search in SEARCHES}
+
+
+class CpuEngine(Engine):
+    library, device = np, "cpu"
+
+    def __init__(self, tree: Tree, threads: int | None = None) -> None:
+        super().__init__(tree)
+        self.threads = threads or usable_cores()
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return np.empty(shape, dtype)
+
+    def descend(self, batch: Batch, sieve: Sieve) -> None:
+        def work(start: int, stop: int) -> None:
+            if descend_tiles(self.tree, batch, start, stop):
+                DRIVERS[walk_nearest](self.tree, batch, sieve, start, stop)
+
+        self._share_out(work, len(batch.points), THREADED_DESCENT)
+
+    def launch(self, search: Search, batch: Batch, more: Sieve | Details) -> None:
+        self._share_out(
+            lambda *span: DRIVERS[search](self.tree, batch, more, *span), len(batch.points), THREADED_SEARCH
+        )
+
+    def nearest_pieces(self, places: Floats, metric: int) -> Ints:
+        """The piece that is nearest to each place, by the walk."""
+        batch = self._batch(places, Plan(QueryOptions(), metric, descends=False), 1, None)
+        batch.rows[:] = UNANSWERED
+        self.launch(walk_nearest, batch, OPEN_SIEVE)
+        return batch.hits[:, 0]
+
+    def _share_out(self, work: Callable[[int, int], None], count: int, threaded: int) -> None:
+        if count < threaded:
+            work(0, count)
+        else:
+            size = min(LARGEST_SHARE, max(threaded // 2, -(-count // self.threads)))
+            each(lambda share: work(share.start, share.stop), shares(count, size), self.threads)

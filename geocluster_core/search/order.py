@@ -1,0 +1,29 @@
+"""A coarse Morton order, so that neighbouring points are searched together and share the cache."""
+
+from geocluster_core.jit import kernel
+from geocluster_core.shapes.vectors import Vector
+
+BUCKET_BITS = 18
+
+
+@kernel
+def _spread(bits: int, like: Vector) -> int:
+    """Move bit i to bit i times the number of dimensions."""
+    if len(like) == 2:
+        bits = (bits | bits << 8) & 0x00FF00FF
+        bits = (bits | bits << 4) & 0x0F0F0F0F
+        bits = (bits | bits << 2) & 0x33333333
+        return (bits | bits << 1) & 0x55555555
+    bits = (bits | bits << 8) & 0x0300F00F
+    bits = (bits | bits << 4) & 0x030C30C3
+    return (bits | bits << 2) & 0x09249249
+
+
+@kernel
+def bucket_of(local: Vector) -> int:
+    """A number under `2 ** BUCKET_BITS`. Points outside the frame's unit cube join the nearest bucket."""
+    cells, bucket = 1 << (BUCKET_BITS // len(local)), 0
+    for axis in range(len(local)):
+        cell = int(min(local[axis] * cells, cells - 1.0)) if local[axis] > 0 else 0
+        bucket |= _spread(cell, local) << axis
+    return bucket

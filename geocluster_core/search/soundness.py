@@ -1,0 +1,121 @@
+"""Rebuilding a tree from a file's arrays. Kernels check no bounds, so everything they will follow is checked here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geocluster_core.arrays import Ints
+from geocluster_core.errors import IndexFileError
+from geocluster_core.results import IndexInfo
+from geocluster_core.search.tree import (
+    INSIDE,
+    LEAF,
+    LINKS,
+    MAX_DEPTH,
+    WIDTH,
+    Frame,
+    Grid,
+    Tree,
+    blank_critics,
+)
+from geocluster_core.shapes.forms import Pieces
+from geocluster_core.shapes.kinds import ARC, FILL, KINDS, fill
+from geocluster_core.shapes.metrics import METRICS
+from geocluster_core.shapes.table import formed
+
+# Each stored array's type and number of axes.
+COLUMNS = {
+    "geometry": (np.float64, 2),
+    "kinds": (np.int8, 1),
+    "rows": (np.int32, 1),
+    "parts": (np.int32, 1),
+    "turns": (np.int8, 1),
+    "along": (np.float64, 1),
+    "clusters": (np.int32, 2),
+    "boxes": (np.float32, 2),
+    "critics": (np.float32, 3),
+    "shortlists": (np.int32, 1),
+    "entries": (np.int32, 1),
+}
+
+
+def _require(condition: Any, what: str) -> None:
+    if not condition:
+        raise IndexFileError(f"its {what} are damaged")
+
+
+def _between(values: Ints, low: int, high: int) -> bool:
+    return not values.size or bool(low <= values.min() and values.max() < high)
+
+
+def assemble(
+    arrays: Mapping[str, NDArray[Any]],
+    info: IndexInfo,
+    frame: Frame,
+    trained: int,
+    cells: tuple[float, ...],
+    resolution: float,
+) -> Tree:
+    for name, layout in COLUMNS.items():
+        _require((arrays[name].dtype, arrays[name].ndim) == layout and arrays[name].size, name)
+    places, points = info.dimensions, info.dimensions + info.geographic
+    _require(2 <= places <= points <= 3 and info.metric in METRICS and info.shapes < 2**31, "settings")
+    _require([*map(len, frame), len(cells)] == [places, places, points, places], "coordinates")
+    pieces = _pieces(arrays, info, places, points)
+    clusters, boxes, shortlists, entries = (
+        arrays[name] for name in ("clusters", "boxes", "shortlists", "entries")
+    )
+    _require(
+        clusters.shape[1] == 3 and boxes.shape == (len(clusters), 2 * points) and len(boxes) % WIDTH == 0,
+        "boxes",
+    )
+    _check_clusters(clusters, len(pieces.rows))
+    _require(arrays["critics"].shape[1:] == (4, 4) and 1 <= trained <= len(arrays["critics"]), "critics")
+    critics = blank_critics(len(arrays["critics"]))
+    critics[:] = arrays["critics"]
+    _require(all(side >= 1 and side % 1 == 0 for side in cells) and np.prod(cells) == len(entries), "cells")
+    _check_links(critics.view(np.int32)[:, LINKS], entries, shortlists, len(pieces.rows))
+    grid = Grid(entries, cells, resolution)
+    return Tree(pieces, frame, clusters, boxes, trained, critics, critics.view(np.int32), shortlists, grid)
+
+
+def _pieces(arrays: Mapping[str, NDArray[Any]], info: IndexInfo, places: int, points: int) -> Pieces:
+    columns = [arrays[name] for name in Pieces._fields if name in COLUMNS]
+    geometry, kinds, rows = columns[:3]
+    _require({len(column) for column in columns} == {len(rows)} and _between(rows, 0, info.shapes), "pieces")
+    _require(_between(kinds, FILL, len(KINDS)), "kinds")
+    present = [KINDS[code] for code in np.flatnonzero(np.bincount(kinds[kinds != FILL]))]
+    widths = [kind.width(points) for kind in present] + [fill.width(places)] * bool((kinds == FILL).any())
+    _require(present and max(widths) <= geometry.shape[1], "pieces")
+    _require(all((kind is ARC) == info.geographic for kind in present), "kinds")
+    return formed(columns, info.hollow, points)
+
+
+def _check_clusters(clusters: Ints, pieces: int) -> None:
+    """Clusters must form a tree, no deeper than a walk's stack allows."""
+    nodes, count = clusters[:, 0].reshape(-1, WIDTH), len(clusters) // WIDTH
+    _require(_between(clusters[:, 1:], 0, pieces + 1) and _between(nodes, LEAF, count), "clusters")
+    level, seen = np.zeros(1, np.int32), 0
+    for _ in range(MAX_DEPTH):
+        seen, children = seen + len(level), nodes[level]
+        _require(seen <= count, "clusters")
+        level = children[children != LEAF]
+    _require(not len(level), "clusters")
+
+
+def _check_links(links: Ints, entries: Ints, shortlists: Ints, pieces: int) -> None:
+    """Every descent must end, at a list that stays in bounds and names real pieces."""
+    _require(((links < 0) | (links > np.arange(len(links))[:, None])).all(), "links")
+    _require(all(_between(some, -len(shortlists), len(links)) for some in (links, entries)), "links")
+    heads = np.zeros(len(shortlists), dtype=bool)
+    for some in (links, entries):
+        heads[~some[some < 0]] = True
+    heads[0] = True
+    starts = np.flatnonzero(heads)
+    counts, room = shortlists[starts], np.diff(starts, append=len(shortlists)) - 1
+    _require(
+        ((counts >= INSIDE) & (np.abs(counts) <= room)).all() and _between(shortlists[~heads], 0, pieces),
+        "shortlists",
+    )
