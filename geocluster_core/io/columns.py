@@ -21,8 +21,11 @@ SPELLINGS = {
     "lon": "lon|lng|long|longitude",
     "lat": "lat|latitude",
 }
-NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
+NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 EXPECTED = "lon and lat, x and y, or WKT"
+
+# For any cell: dates become ISO text, bytes base64, and NaN null.
+JSON = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
 
 
 def key(name: str) -> str:
@@ -44,6 +47,13 @@ def named(names: Sequence[str], wanted: str) -> str:
         if name in names and name.casefold() == wanted.strip().casefold():
             return name
     raise InputError(f"there is no column {wanted!r}; the columns are {listed(names)}")
+
+
+def id_column(names: Sequence[str], wanted: str | None) -> str | None:
+    """The column that the `id_column` option names, else the one called `id`."""
+    if wanted is None:
+        return next((name for name in ("id", *names) if name in names and key(name) == "id"), None)
+    return None if wanted in ("none", "") else named(names, wanted)
 
 
 def listed(names: Iterable[str]) -> str:
@@ -105,10 +115,6 @@ def is_text(column: pa.ChunkedArray) -> bool:
     return column.type in (pa.string(), pa.large_string())
 
 
-def first_row(mask: pa.ChunkedArray) -> int:
-    return int(pc.index(mask, True).as_py())
-
-
 def numbers(table: pa.Table, names: Sequence[str], start: int = 0) -> NDArray[np.float64]:
     """Columns side by side as finite numbers, with NaN in rows that leave them all blank.
 
@@ -130,7 +136,7 @@ def _floats(column: pa.ChunkedArray, name: str, start: int) -> NDArray[np.float6
     except pa.ArrowException:
         if not is_text(column):
             raise InputError(f"column {name!r} holds {column.type}, not numbers") from None
-        row = first_row(pc.invert(pc.match_substring_regex(column, f"^{NUMBER.replace(',', '')}$")))
+        row = pc.index(pc.match_substring_regex(column, NUMBER), False).as_py()
         raise InputError(
             f"row {start + row}: {name!r} is {column[row].as_py()[:60]!r}, which is not a plain number"
             " such as -1234.5 (no units or thousands separators)"

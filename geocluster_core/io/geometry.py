@@ -52,7 +52,7 @@ def _parsed(cells: NDArray[Any], parse: Any, repair: Callable[[int], Any], start
         parsed: Geometries = parse(cells, on_invalid="ignore")
     except UNREADABLE:
         parsed = np.full(len(cells), None)
-    for row in np.flatnonzero(shapely.is_missing(parsed)):
+    for row in np.flatnonzero(shapely.is_missing(parsed)).tolist():
         try:
             parsed[row] = None if cells[row] is None else repair(row)
         except (*UNREADABLE, AttributeError) as error:

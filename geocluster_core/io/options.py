@@ -25,16 +25,27 @@ ALIASES = {
 }
 
 
-class ReadOptions(Options, frozen=True, kw_only=True):
-    """What a file may leave unsaid. Each option overrides what the file does say."""
+class FileOptions(Options, frozen=True, kw_only=True):
+    """Where in a file the shapes or the points are."""
+
+    layer: Annotated[str, Meta(description="The layer to read, if there are several")] | None = None
+    columns: Annotated[str, Meta(description="The geometry column, or coordinates as x,y[,z]")] | None = None
+    drop_z: Annotated[bool, Meta(description="Read 3D coordinates as 2D")] = False
+    encoding: Annotated[str, Meta(description="Of a CSV file or Shapefile, such as cp1252")] | None = None
+
+    def refuse(self, subject: str, *names: str) -> None:
+        """Fail if one of these options is set, rather than ignore it."""
+        for name in names:
+            if getattr(self, name):
+                raise InputError(f"the `{name}` option does not apply to {subject}")
+
+
+class ReadOptions(FileOptions, frozen=True, kw_only=True):
+    """What a file of shapes may leave unsaid. Each option overrides what the file does say."""
 
     crs: Annotated[str, Meta(description="The file's CRS, such as EPSG:4326, or planar")] | None = None
     edges: Annotated[Edges, Meta(description="How edges run between longitudes and latitudes")] | None = None
-    layer: Annotated[str, Meta(description="The layer to read, if there are several")] | None = None
-    drop_z: Annotated[bool, Meta(description="Read 3D coordinates as 2D")] = False
-    columns: Annotated[str, Meta(description="The geometry column, or coordinates as x,y[,z]")] | None = None
     id_column: Annotated[str, Meta(description="The column of ids, or none for row numbers")] | None = None
-    encoding: Annotated[str, Meta(description="Of a CSV file or Shapefile, such as cp1252")] | None = None
 
 
 def format_of(path: Path, format: str | None = None) -> str:

@@ -1,0 +1,80 @@
+"""A bulk job over a folder of Parquet files, on Ray Data.
+
+A file is the unit of work. Its answers appear whole or not at all, so Ray may redo it after any crash.
+"""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+from unittest.mock import patch
+
+from geocluster_core.bulk import Job, Progress, Runner, mirrored
+from geocluster_core.errors import DeviceError, require
+from geocluster_core.index import Index
+from geocluster_core.options import Device
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    """Join the cluster at `address`, or for "local" start one on loopback. Neither reports usage."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if address == "local":
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Loopback, on Linux too. Read on import.
+    ray = require("ray", "ray")
+    # With the dashboard and reporting both off, Ray's API server still calls cloud metadata addresses.
+    with patch("ray._private.node.Node.start_api_server"):
+        ray.init(address, include_dashboard=False, logging_level=logging.ERROR)
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+class Actor:
+    """Loads the index once, then answers files."""
+
+    def __init__(self, job: Job, index_file: Any, device: Device) -> None:
+        with NamedTemporaryFile() as copy:
+            Path(copy.name).write_bytes(require("ray", "ray").get(index_file))
+            self.runner = Runner(job, Index.load(copy.name, device=device, threads=1))
+
+    def __call__(self, files: dict[str, Any]) -> dict[str, list[int]]:
+        pairs = zip(files["source"], files["target"], strict=True)
+        return {"points": [self.runner.write_member(Path(source), Path(target)) for source, target in pairs]}
+
+
+def write_folder(
+    job: Job, index_path: Path, source: Path, target: Path, device: Device, progress: Progress
+) -> int:
+    """Do what `Runner.write_folder` does, with an actor on each GPU of the cluster, or else on each core.
+
+    Every node must see `source` and `target` at these paths. The index travels through Ray.
+    """
+    ray = require("ray", "ray")
+    resources = ray.cluster_resources()
+    gpus = 0 if device == "cpu" else int(resources.get("GPU", 0))
+    if device == "cuda" and not gpus:
+        raise DeviceError("the Ray cluster has no GPU")
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.execution_no_progress_timeout_s = -1  # Ray sees no progress within a long file.
+    points = 0
+    with mirrored(source, target) as pairs:
+        files = [{"source": str(file), "target": str(answers)} for file, answers in pairs]
+        actors = min(len(files), gpus or max(int(resources.get("CPU", 0)), 1))
+        counts = ray.data.from_items(files, override_num_blocks=len(files)).map_batches(
+            Actor,
+            fn_constructor_args=(job, ray.put(index_path.read_bytes()), device if gpus else "cpu"),
+            batch_size=1,
+            compute=ray.data.ActorPoolStrategy(size=actors),
+            num_cpus=1,
+            num_gpus=1 if gpus else 0,
+        )
+        for done, count in enumerate(counts.iter_rows(), start=1):
+            points += count["points"]
+            progress(done, len(files))
+    return points

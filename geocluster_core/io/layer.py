@@ -1,0 +1,62 @@
+"""The one form that every tabular file is read into."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from geocluster_core.errors import InputError
+from geocluster_core.io.columns import EXPECTED, Position, listed, locate
+from geocluster_core.options import Edges
+
+BATCH_ROWS = 1 << 16
+LONGITUDE_LATITUDE = "EPSG:4326"
+
+
+@dataclass
+class Layer:
+    """A file's rows, to be read once, and what the file declares about them."""
+
+    schema: pa.Schema
+    batches: Iterator[pa.RecordBatch]
+    rows: int  # An estimate will do: it serves progress bars.
+    geometry: str | None = None  # A column of WKB.
+    crs: str | None = None
+    edges: Edges | None = None
+
+    @classmethod
+    def of(cls, table: pa.Table, geometry: str | None = None, crs: str | None = None) -> "Layer":
+        return cls(table.schema, iter(table.to_batches(BATCH_ROWS)), len(table), geometry, crs)
+
+    def read(self) -> pa.Table:
+        return pa.Table.from_batches(self.batches, self.schema)
+
+    def position(self, columns: str | None, geographic: bool) -> Position:
+        """The columns that the user chose, else the declared geometry, else those with telling names."""
+        if self.geometry and not columns:
+            return Position((self.geometry,))
+        if position := locate(self.schema.names, columns, geographic):
+            return position
+        raise InputError(
+            f"found no columns named {EXPECTED}: choose among {listed(self.schema.names)} with the"
+            " `columns` option"
+        )
+
+
+@contextmanager
+def reading(path: Path, format: str, *failures: type[Exception]) -> Iterator[None]:
+    """Report a library's `failures` as faults of the file, without giving away where it is kept."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except UnicodeError as error:
+        raise InputError(
+            f"the {format} file's text cannot be decoded ({error}): save it as UTF-8, or for CSV and"
+            " Shapefiles set the `encoding` option, to cp1252 or utf-16 for example"
+        ) from error
+    except failures as error:
+        cause = str(error).replace(str(path.absolute()), path.name)
+        raise InputError(f"cannot read the file as {format}: {cause:.300}") from error

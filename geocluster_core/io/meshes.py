@@ -1,0 +1,70 @@
+"""OBJ, STL, PLY and GLB, through trimesh."""
+
+import io
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from geocluster_core.errors import InputError, require
+from geocluster_core.io.layer import Layer, reading
+
+trimesh = require("trimesh", "files")
+
+
+class SceneObject(NamedTuple):
+    name: str
+    vertices: NDArray[np.float64]
+    faces: NDArray[np.int64] | None  # None in a point cloud.
+
+
+def read_scene(path: Path, format: str) -> list[SceneObject]:
+    """Each object of the file, in its place in the scene."""
+    scene = _load(path, format)
+    nodes = scene.graph.nodes_geometry
+    objects = []
+    # trimesh works through these two formats from the end.
+    for node in reversed(nodes) if format in ("obj", "glb") else nodes:
+        transform, name = scene.graph[node]
+        geometry = scene.geometry[name]
+        if not isinstance(geometry, trimesh.Trimesh | trimesh.PointCloud):
+            raise InputError(f"the object {node!r} is made of lines, and a scene may hold only surfaces")
+        # Not `trimesh.transform_points`, which ignores transforms that it finds small.
+        vertices = geometry.vertices @ transform[:3, :3].T + transform[:3, 3]
+        faces = getattr(geometry, "faces", None)
+        if faces is not None and np.linalg.det(transform) < 0:
+            faces = faces[:, ::-1]  # A mirror turns the surface inside out.
+        objects.append(SceneObject(str(node), np.asarray(vertices), faces))
+    return objects
+
+
+def open_vertices(path: Path, format: str) -> Layer:
+    """The vertices as rows. A PLY file's keep their order and their other properties."""
+    if format != "ply":
+        vertices = np.concatenate([item.vertices for item in read_scene(path, format)])
+        return Layer.of(pa.table(dict(zip("xyz", vertices.T, strict=True))), crs="planar")
+    (geometry,) = _load(path, format).geometry.values()
+    element = geometry.metadata["_ply_raw"]["vertex"]
+    columns = {name: element["data"][name].reshape(-1) for name in element["properties"]}
+    native = {name: values.astype(values.dtype.newbyteorder("=")) for name, values in columns.items()}
+    return Layer.of(pa.table(native), crs="planar")
+
+
+def _load(path: Path, format: str) -> Any:
+    """Given bytes and no resolver, trimesh cannot follow a path to a material, texture or buffer."""
+    content = io.BytesIO(path.read_bytes())
+    with reading(path, format, Exception):  # Its parsers fail in every way on a damaged file.
+        scene = trimesh.load_scene(
+            content,
+            file_type=format,
+            process=False,
+            skip_materials=True,
+            group_material=False,
+            split_objects=True,
+            merge_primitives=True,
+        )
+    if not scene.graph.nodes_geometry:
+        raise InputError(f"found no vertices in the {format} file")
+    return scene

@@ -1,0 +1,72 @@
+"""Parquet and GeoParquet."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+import shapely
+
+from geocluster_core.io.geometry import from_geoarrow
+from geocluster_core.io.layer import BATCH_ROWS, LONGITUDE_LATITUDE, Layer, reading
+from geocluster_core.options import Edges
+
+# The other names are those of algorithms for geodesics on the ellipsoid.
+EDGES: dict[str, Edges | None] = {"planar": None, "spherical": "spherical"}
+FAILURES = (pa.ArrowException, OSError, ValueError, LookupError, AttributeError)
+
+
+class GeometryColumn(msgspec.Struct):
+    """GeoParquet's description of a column. A missing `crs` means degrees, and a null one unknown."""
+
+    encoding: str = "WKB"
+    crs: dict[str, Any] | str | None = LONGITUDE_LATITUDE
+    edges: str = "planar"
+
+
+class GeoMetadata(msgspec.Struct):
+    primary_column: str
+    columns: dict[str, GeometryColumn]
+
+
+def open_parquet(path: Path) -> Layer:
+    with reading(path, "parquet", *FAILURES):
+        file = pq.ParquetFile(path, pre_buffer=False)
+        geometry, column = _geometry_column(file)
+        schema = _with_wkb(file.schema_arrow.empty_table(), geometry, column.encoding).schema
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with reading(path, "parquet", *FAILURES), file:
+            for batch in file.iter_batches(BATCH_ROWS):
+                yield from _with_wkb(pa.table(batch), geometry, column.encoding).to_batches()
+
+    crs = json.dumps(column.crs) if isinstance(column.crs, dict) else column.crs
+    return Layer(
+        schema, batches(), file.metadata.num_rows, geometry, crs, EDGES.get(column.edges, "geodesic")
+    )
+
+
+def _geometry_column(file: pq.ParquetFile) -> tuple[str | None, GeometryColumn]:
+    """What the `geo` metadata says, else what Parquet's own geometry types do."""
+    if text := (file.schema_arrow.metadata or {}).get(b"geo"):
+        geo = msgspec.json.decode(text, type=GeoMetadata)
+        return geo.primary_column, geo.columns[geo.primary_column]
+    for column in file.schema:
+        kind = json.loads(column.logical_type.to_json())
+        if kind["Type"] in ("Geometry", "Geography"):
+            edges = kind.get("algorithm", "spherical") if kind["Type"] == "Geography" else "planar"
+            return column.name, GeometryColumn(crs=kind.get("crs") or LONGITUDE_LATITUDE, edges=edges)
+    return None, GeometryColumn(crs=None)
+
+
+def _with_wkb(table: pa.Table, geometry: str | None, encoding: str) -> pa.Table:
+    """The table with its geometries as plain WKB, and without metadata that would not fit an answer."""
+    if geometry:
+        column = table[geometry]
+        if encoding != "WKB":
+            column = pa.array(shapely.to_wkb(from_geoarrow(column, encoding)))
+        table = table.set_column(table.column_names.index(geometry), geometry, column.cast(pa.binary()))
+    return table.replace_schema_metadata()

@@ -1,0 +1,156 @@
+"""From a file to `Shapes`, with their CRS, ids and properties."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from geocluster_core.errors import InputError
+from geocluster_core.io.columns import JSON, Position, id_column, locate, numbers
+from geocluster_core.io.delimited import read_csv
+from geocluster_core.io.documents import Document, document_layer, read_document
+from geocluster_core.io.geometry import from_geojson, geometries
+from geocluster_core.io.layer import LONGITUDE_LATITUDE, Layer
+from geocluster_core.io.layouts import sized_shapes
+from geocluster_core.io.npy import open_npy
+from geocluster_core.io.options import JSON_FORMATS, MAP_FORMATS, MESH_FORMATS, ReadOptions, format_of
+from geocluster_core.io.parquet import open_parquet
+from geocluster_core.options import Edges
+from geocluster_core.shapes import Shapes
+from geocluster_core.shapes.crs import Crs
+from geocluster_core.shapes.labels import to_columns
+
+# Within this many degrees of (0, 0) there is only open sea.
+OPEN_SEA = 4
+
+
+def read(path: Path, format: str | None, options: ReadOptions, untrusted: bool) -> Shapes:
+    format = format_of(path, format)
+    path.stat()  # A missing file is the same error in every format.
+    if format in MAP_FORMATS:
+        return _from_map(path, format, options, untrusted)
+    options.refuse(f"{format} files", "layer")
+    if format in MESH_FORMATS:
+        return _from_scene(path, format, options)
+    if format in JSON_FORMATS:
+        return _from_document(read_document(path, format), options)
+    if format == "csv":
+        return _from_layer(read_csv(path, options, _prefers_degrees(options)), options)
+    return _from_layer(open_npy(path) if format == "npy" else open_parquet(path), options)
+
+
+def _from_map(path: Path, format: str, options: ReadOptions, untrusted: bool) -> Shapes:
+    from geocluster_core.io.maps import confined, open_map
+
+    with confined(path, format) if untrusted else nullcontext(path) as source:
+        return _from_layer(open_map(source, format, options, False, options.id_column or "id"), options)
+
+
+def _from_scene(path: Path, format: str, options: ReadOptions) -> Shapes:
+    """A shape for each object, under its name. A lone point cloud is a shape for each point."""
+    from geocluster_core.io.meshes import read_scene
+
+    options.refuse("meshes", "edges", "drop_z", "columns", "id_column")
+    objects = read_scene(path, format)
+    if len(objects) == 1 and objects[0].faces is None:
+        return Shapes.points(objects[0].vertices, options.crs)
+    if options.crs != "planar":
+        options.refuse("meshes", "crs")
+    shapes = Shapes.concat(
+        [
+            Shapes.from_shapely([shapely.multipoints(vertices)])
+            if faces is None
+            else Shapes.mesh(vertices, faces)
+            for _, vertices, faces in objects
+        ]
+    )
+    return shapes.labelled([item.name for item in objects]) if len(objects) > 1 else shapes
+
+
+def _from_document(document: Document, options: ReadOptions) -> Shapes:
+    crs, edges = options.crs or document.crs, options.edges or document.edges
+    if features := document.features:
+        options.refuse("GeoJSON shapes", "columns")
+        shapes = _from_geometries(
+            from_geojson([feature.geometry for feature in features]), crs, edges, options
+        )
+        properties = to_columns([feature.properties for feature in features])
+        ids = [feature.id for feature in features]
+        if options.id_column is not None or set(ids) == {None}:
+            ids = properties.get(id_column(list(properties), options.id_column) or "", [])
+        return _labelled(shapes, ids, properties)
+    first = document.items[0] if document.items else {}
+    if isinstance(first, list) or (isinstance(first, dict) and locate(list(first), options.columns)):
+        return _from_layer(document_layer(document), options)
+    options.refuse("shape records", "drop_z", "id_column")
+    return Shapes.from_records(document.items, crs, edges)
+
+
+def _from_layer(layer: Layer, options: ReadOptions) -> Shapes:
+    position = layer.position(options.columns, _prefers_degrees(options))
+    if options.drop_z:
+        position = Position(position.names[:2], position.degrees)
+    crs = options.crs or layer.crs or (LONGITUDE_LATITUDE if position.degrees else None)
+    table = layer.read()
+    used = position.names
+    if position.is_geometry:
+        shapes = _from_geometries(geometries(table[used[0]]), crs, options.edges or layer.edges, options)
+    elif not (options.columns or position.degrees) and (sized := sized_shapes(table, position, crs)):
+        shapes, used = sized
+    else:
+        shapes = _from_coordinates(numbers(table, used), crs, options)
+    properties = {
+        name: msgspec.json.decode(JSON.encode(table[name].to_pylist()))
+        for name in table.column_names
+        if name not in used
+    }
+    ids = properties.pop(id_column(list(properties), options.id_column) or "", [])
+    return _labelled(shapes, ids, properties)
+
+
+def _prefers_degrees(options: ReadOptions) -> bool:
+    return options.crs is None or Crs.parse(options.crs).geographic
+
+
+def _from_coordinates(at: NDArray[np.float64], crs: str | None, options: ReadOptions) -> Shapes:
+    blank = np.isnan(at[:, 0])
+    if blank.any():
+        return _from_geometries(np.where(blank, np.array(None), shapely.points(at)), crs, None, options)
+    if crs is None:
+        _refuse_unnamed_degrees(at[:, :2])
+    return Shapes.points(at, crs)
+
+
+def _from_geometries(
+    items: NDArray[Any], crs: str | None, edges: Edges | None, options: ReadOptions
+) -> Shapes:
+    if crs is None:
+        _refuse_unnamed_degrees(shapely.get_coordinates(items))
+    return Shapes.from_shapely(items, crs, edges, options.drop_z)
+
+
+def _refuse_unnamed_degrees(coordinates: NDArray[np.float64]) -> None:
+    """Without a CRS a file is planar, and longitudes and latitudes would give distances in degrees."""
+    reach = np.abs(coordinates).max(axis=0, initial=0)
+    if (reach <= (180.001, 90.001)).all() and reach.max() > OPEN_SEA and (coordinates % 1).any():
+        raise InputError(
+            "the file names no CRS, and its coordinates could be degrees: set the `crs` option to"
+            " EPSG:4326 if they are longitude and latitude, or to planar if they are not"
+        )
+
+
+def _labelled(shapes: Shapes, ids: Sequence[Any], properties: dict[str, list[Any]]) -> Shapes:
+    shapes = shapes.labelled(properties=properties)
+    # Tables store whole numbers as floats when some are missing.
+    ids = [int(value) if isinstance(value, float) and value.is_integer() else value for value in ids]
+    try:
+        return shapes.labelled(ids or None)
+    except InputError as error:
+        raise InputError(
+            f"{error}; set the `id_column` option to another column, or to none for row numbers"
+        ) from None

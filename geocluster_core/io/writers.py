@@ -1,0 +1,142 @@
+"""Answers as CSV, Parquet or GeoJSON, written a table at a time with no Python for each row."""
+
+import json
+from collections.abc import Callable, Iterable
+from itertools import chain
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pyproj
+import shapely
+
+from geocluster_core.io.columns import JSON, NUMBER, distinct, is_text
+from geocluster_core.io.geometry import geometries
+from geocluster_core.io.layer import LONGITUDE_LATITUDE
+from geocluster_core.io.points import PointColumns
+from geocluster_core.shapes.crs import Crs
+
+# Each takes at least one table, all with the same columns.
+Writer = Callable[[BinaryIO, Iterable[pa.Table], PointColumns], None]
+
+FORMULA = r"^[-+=@\t\r]"
+NEEDS_QUOTES = r'[",;\t\r\n]'
+
+
+def write_csv(file: BinaryIO, tables: Iterable[pa.Table], source: PointColumns) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    for number, table in enumerate(tables):
+        table = _with_coordinates(table, source)
+        if number == 0:
+            header = _csv_cells(pa.array(table.column_names))
+            file.write((",".join(header.to_pylist()) + "\n").encode())
+        cells = [_csv_cells(column.combine_chunks()) for column in table.columns]
+        _write_rows(file, *_between(",", cells), "\n")
+
+
+def _with_coordinates(table: pa.Table, source: PointColumns) -> pa.Table:
+    """A binary geometry column, which CSV cannot hold, replaced by the points' coordinates."""
+    name = source.position.names[0]
+    if not source.position.is_geometry or is_text(table[name]):
+        return table
+    place, axes = table.column_names.index(name), source.points(table).T
+    labels = ("lon", "lat") if Crs.parse(source.crs).geographic else "xyz"[: len(axes)]
+    table = table.remove_column(place)
+    for label, axis in reversed(list(zip(labels, axes, strict=True))):
+        label = distinct([*table.column_names, label])[-1]
+        table = table.add_column(place, label, pa.array(axis, from_pandas=True))
+    return table
+
+
+def _csv_cells(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
+        return column.cast(pa.string())
+    if not is_text(column):
+        column = pc.if_else(column.is_valid(), _json_cells(column), None)
+    text = column.cast(pa.string())
+    if pc.any(pc.match_substring_regex(text, FORMULA)).as_py():
+        defused = pc.replace_substring_regex(text, FORMULA, r"'\0", max_replacements=1)
+        text = pc.if_else(pc.match_substring_regex(text, NUMBER), text, defused)
+    if pc.any(needs_quotes := pc.match_substring_regex(text, NEEDS_QUOTES)).as_py():
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        text = pc.if_else(needs_quotes, quoted, text)
+    return text
+
+
+def write_parquet(file: BinaryIO, tables: Iterable[pa.Table], source: PointColumns) -> None:
+    """GeoParquet, if the points came from a geometry column."""
+    typed = (_for_parquet(table, source) for table in tables)
+    first = next(typed)
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], typed):
+            writer.write_table(table)
+
+
+def _for_parquet(table: pa.Table, source: PointColumns) -> pa.Table:
+    """The table with its position as numbers, or as WKB that GeoParquet's metadata describes."""
+    for name in source.position.names:
+        if is_text(column := table[name]):
+            column = (
+                pa.array(shapely.to_wkb(geometries(column)), pa.binary())
+                if source.position.is_geometry
+                else column.cast(pa.float64())
+            )
+            table = table.set_column(table.column_names.index(name), name, column)
+    if not source.position.is_geometry:
+        return table
+    crs = source.crs and pyproj.CRS(source.crs).to_json_dict()
+    described: dict[str, Any] = {"encoding": "WKB", "geometry_types": [], "crs": crs}
+    geo = {"version": "1.1.0", "primary_column": name, "columns": {name: described}}
+    return table.replace_schema_metadata({"geo": json.dumps(geo)})
+
+
+def write_geojson(file: BinaryIO, tables: Iterable[pa.Table], source: PointColumns) -> None:
+    """A feature for each row, at its query point."""
+    file.write(f'{{"type":"FeatureCollection",{_crs_member(source.crs)}"features":['.encode())
+    written = 0
+    for table in filter(len, tables):
+        axes = [pa.array(axis, from_pandas=True).cast(pa.string()) for axis in source.points(table).T]
+        point = pc.binary_join_element_wise('{"type":"Point","coordinates":[', *_between(",", axes), "]}", "")
+        properties = table.drop_columns(list(source.position.names))
+        members = [
+            pc.binary_join_element_wise(json.dumps(name), _json_cells(column), ":")
+            for name, column in zip(properties.column_names, properties.columns, strict=True)
+        ]
+        commas = pc.if_else(np.arange(written, written + len(table)) > 0, ",", "")
+        opening = '\n{"type":"Feature","geometry":'
+        _write_rows(
+            file, commas, opening, point.fill_null("null"), ',"properties":{', *_between(",", members), "}}"
+        )
+        written += len(table)
+    file.write(b"\n]}\n")
+
+
+def _crs_member(crs: str | None) -> str:
+    """GeoJSON without one is in degrees. The format's first edition gave the others, and null for planar."""
+    if crs and pyproj.CRS(crs).equals(LONGITUDE_LATITUDE, ignore_axis_order=True):
+        return ""
+    member = crs and {"type": "name", "properties": {"name": pyproj.CRS(crs).to_string()}}
+    return f'"crs":{json.dumps(member)},'
+
+
+def _json_cells(column: pa.Array) -> pa.Array:
+    lines = pa.array([JSON.encode_lines(column.to_pylist())], pa.string())
+    return pc.split_pattern(lines, "\n").flatten()[:-1]
+
+
+def _between(separator: str, items: list[Any]) -> list[Any]:
+    return [part for item in items for part in (separator, item)][1:]
+
+
+def _write_rows(file: BinaryIO, *parts: pa.Array | str) -> None:
+    """Join the parts row by row, with nothing for a null. The joined column's buffer is the text."""
+    rows = pc.binary_join_element_wise(*parts, "", null_handling="replace")
+    if len(rows):
+        file.write(rows.buffers()[2][: pc.sum(pc.binary_length(rows)).as_py()])
+
+
+WRITERS: dict[str, Writer] = {"csv": write_csv, "parquet": write_parquet, "geojson": write_geojson}

@@ -1,0 +1,76 @@
+import sqlite3
+import zipfile
+from contextlib import closing
+
+import pyogrio
+import pytest
+
+from geocluster_core import InputError, LimitError, Shapes
+from geocluster_core.io import maps
+from tests.io.samples import assert_are_the_roads, roads
+
+
+@pytest.fixture
+def archive(tmp_path):
+    """A Shapefile as macOS zips its folder."""
+    roads().to_file(tmp_path / "roads.shp")
+    with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
+        for part in tmp_path.glob("roads.*"):
+            archive.write(part, f"export/{part.name}")
+            archive.writestr(f"__MACOSX/export/._{part.name}", "")
+    return tmp_path / "export.zip"
+
+
+@pytest.mark.parametrize("untrusted", [False, True])
+@pytest.mark.parametrize("name", ["roads.gpkg", "roads.fgb"])
+def test_a_map_file_keeps_its_crs_ids_properties_and_null_geometries(tmp_path, name, untrusted):
+    roads().to_file(tmp_path / name, SPATIAL_INDEX=name.endswith("gpkg"))
+    assert_are_the_roads(Shapes.read(tmp_path / name, untrusted=untrusted))
+
+
+def test_a_shapefile_is_read_loose_or_zipped(archive):
+    assert_are_the_roads(Shapes.read(archive.with_name("roads.shp")))
+    assert_are_the_roads(Shapes.read(archive, untrusted=True))
+
+
+def test_several_layers_are_named_so_that_one_can_be_chosen(tmp_path):
+    path = tmp_path / "city.gpkg"
+    roads()[:1].to_file(path, layer="rivers")
+    roads().to_file(path, layer="roads")
+    for layer in (None, "rails"):
+        with pytest.raises(InputError, match="`layer` option to one of 'rivers', 'roads'"):
+            Shapes.read(path, layer=layer)
+    assert_are_the_roads(Shapes.read(path, layer="roads"))
+
+
+def test_a_primary_key_called_id_gives_the_ids(tmp_path):
+    roads().assign(id=[10, 20, 30]).to_file(tmp_path / "roads.gpkg", FID="id")
+    assert Shapes.read(tmp_path / "roads.gpkg").ids == [10, 20, 30]
+
+
+@pytest.mark.parametrize("format", ["gpkg", "fgb", "gpx"])
+def test_an_upload_cannot_be_a_link_to_another_file(tmp_path, read, format):
+    roads().to_file(private := tmp_path / "private.gpkg")
+    layer = f'<OGRVRTLayer name="private"><SrcDataSource>{private}</SrcDataSource></OGRVRTLayer>'
+    link = f"<OGRVRTDataSource>{layer}</OGRVRTDataSource>"
+    drivers = pyogrio.list_drivers()
+    with pytest.raises(InputError, match="cannot read the file"):
+        read(f"link.{format}", link, untrusted=True, layer="private")
+    assert pyogrio.list_drivers() == drivers
+    assert len(read(f"link.{format}", link, layer="private")) == 3, "the link itself must be sound"
+
+
+def test_an_uploaded_geopackage_cannot_hold_a_table_that_shows_another_file(tmp_path):
+    roads().to_file(path := tmp_path / "roads.gpkg")
+    table = f"CREATE VIRTUAL TABLE linked USING VirtualText('{tmp_path / 'private.csv'}', 'UTF-8')"
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("PRAGMA writable_schema = ON")
+        database.execute("INSERT INTO sqlite_master VALUES ('table', 'linked', 'linked', 0, ?)", [table])
+    with pytest.raises(InputError, match="VirtualText"):
+        Shapes.read(path, untrusted=True)
+
+
+def test_an_uploaded_archive_may_not_unpack_past_the_limit(archive, monkeypatch):
+    monkeypatch.setattr(maps, "MAX_UNPACKED_BYTES", 100)
+    with pytest.raises(LimitError, match="unpacks"):
+        Shapes.read(archive, untrusted=True)

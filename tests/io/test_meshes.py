@@ -1,0 +1,45 @@
+import json
+
+import pytest
+import trimesh
+
+from geocluster_core import InputError
+from tests.io.samples import distances
+
+
+@pytest.mark.parametrize("format", ["obj", "stl", "ply", "glb"])
+def test_a_cube_is_one_closed_shape(read, format):
+    shapes = read(f"cube.{format.upper()}", trimesh.creation.box([2, 2, 2]).export(file_type=format))
+    assert distances(shapes, [4, 5, 0]) == [5]
+    assert distances(shapes, [0.25, 0, 0], signed=True) == [-0.75]
+
+
+@pytest.mark.parametrize("format", ["obj", "glb"])
+def test_the_objects_of_a_scene_are_shapes_in_their_places(read, format):
+    scene = trimesh.Scene()
+    for name, x in (("wheel", 10), ("axle", 20), ("nut", 30)):
+        place = trimesh.transformations.translation_matrix([x, 0, 0])
+        scene.add_geometry(trimesh.creation.box([2, 2, 2]), name, name, transform=place)
+    shapes = read(f"cart.{format}", scene.export(file_type=format))
+    assert (shapes.ids, distances(shapes, [0, 0, 0])) == (["wheel", "axle", "nut"], [9, 19, 29])
+
+
+def test_materials_do_not_split_an_object(read):
+    text = "mtllib missing.mtl\nv 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nusemtl a\nf 1 2 3\nusemtl b\nf 1 2 4\n"
+    assert len(read("painted.obj", text)) == 1
+
+
+def test_a_point_cloud_is_a_shape_for_each_point(read):
+    cloud = trimesh.PointCloud([[0, 3, 4], [0, 0, 1]]).export(file_type="ply")
+    assert distances(read("scan.ply", cloud), [0, 0, 0]) == [5, 1]
+
+
+def test_a_glb_cannot_take_its_vertices_from_another_file(read, tmp_path):
+    glb = trimesh.creation.box().export(file_type="glb")
+    end = 20 + int.from_bytes(glb[12:16], "little")
+    (private := tmp_path / "private.bin").write_bytes(glb[end + 8 :])
+    tree = json.loads(glb[20:end])
+    tree["buffers"][0]["uri"] = private.name
+    text = json.dumps(tree).encode()
+    with pytest.raises(InputError, match="cannot read the file as glb"):
+        read("linked.glb", glb[:12] + len(text).to_bytes(4, "little") + b"JSON" + text + glb[end:])

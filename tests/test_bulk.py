@@ -1,0 +1,182 @@
+"""Bulk jobs, and with them the readers of points and the writers of answers."""
+
+import csv
+import io
+import json
+
+import geopandas
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pyproj
+import pytest
+import shapely
+import trimesh
+
+from geocluster_core import Index, InputError, Shapes, bulk
+from geocluster_core.bulk import Job, Runner
+from geocluster_core.io import delimited
+from geocluster_core.io.options import FileOptions
+from geocluster_core.options import QueryOptions
+
+GPX = """<gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1"><trk><trkseg>
+<trkpt lat="0" lon="3.001"><ele>12</ele><time>2020-01-02T03:04:05Z</time></trkpt></trkseg></trk></gpx>"""
+
+
+def roads(crs=None, east=0):
+    """Three roads that run north, at 0, 10 and 20 from `east`."""
+    lines = [shapely.LineString([(east + x, -100), (east + x, 100)]) for x in (0, 10, 20)]
+    properties = {"lanes": [1, 2, 2], "zone": ["1", "=A1", "1"]}
+    return Index.build(Shapes.from_shapely(lines, crs).labelled(["007", 8, "9"], properties), effort="quick")
+
+
+@pytest.fixture
+def answer(tmp_path):
+    """The CSV rows that answer a file, or CSV text."""
+
+    def answer(source, index=None, reading=FileOptions(), match=(), exclude=None, **options):  # noqa: B008
+        if isinstance(source, str):
+            (tmp_path / "points.csv").write_text(source)
+            source = tmp_path / "points.csv"
+        job = Job(options=QueryOptions.parse(options), reading=reading, match=dict(match), exclude=exclude)
+        Runner(job, index or roads()).write(source, output := io.BytesIO())
+        return output.getvalue().decode().splitlines()
+
+    return answer
+
+
+def test_rows_keep_their_columns_and_their_order_even_without_a_point_or_a_match(answer):
+    text = 'Fixes\nid;X;Y;distance\n01;1,50;0;"a,""b"""\n02;;;\n03;500;0;\n04;9;0;far\n'
+    assert answer(text, max_distance=5) == [
+        "id,X,Y,distance,nearest_id,distance_2",
+        '01,1.50,0,"a,""b""",007,1.5',
+        "02,,,,,",
+        "03,500,0,,,",
+        "04,9,0,far,8,1",
+    ]
+
+
+def test_no_points_give_only_a_header(answer):
+    assert answer("x,y\n", k=2) == ["x,y,nearest_id,rank,distance"]
+
+
+def test_every_field_has_columns(answer):
+    assert answer("x,y\n1,2\n", fields=["closest", "part", "along", "properties"]) == [
+        "x,y,nearest_id,distance,part,along,closest_x,closest_y,nearest_lanes,nearest_zone",
+        "1,2,007,1,0,102,0,2,1,1",
+    ]
+
+
+def test_text_is_never_a_formula_and_numbers_stay_numbers(answer):
+    header, row = answer("x,y,@note,other\n11,-2,-2+3,-4.5\n", fields=["properties"])
+    assert (header.split(",")[2], row) == ("'@note", "11,-2,'-2+3,-4.5,8,1,2,'=A1")
+
+
+@pytest.mark.parametrize("options", [{"k": 3, "max_distance": 12}, {"radius": 12}])
+def test_small_blocks_and_crowded_answers_change_nothing(answer, monkeypatch, options):
+    xs = np.random.default_rng(0).uniform(-20, 40, 60).tolist()
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(bulk, "MAX_MATCHES", 2)
+    rows = csv.DictReader(answer("x,y\n" + "".join(f"{x},0\n" for x in xs), **options))
+    in_reach = {x: sorted(abs(x - road) for road in (0, 10, 20) if abs(x - road) <= 12) for x in xs}
+    expected = [[x, distance] for x in xs for distance in in_reach[x] or [-1]]
+    np.testing.assert_allclose([[float(row["x"]), float(row["distance"] or -1)] for row in rows], expected)
+
+
+def test_each_point_may_match_a_property_and_exclude_an_id(answer):
+    def ids(cells, **job):
+        rows = csv.DictReader(answer("x,y,cell\n" + "".join(f"{x},0,{cell}\n" for x, cell in cells), **job))
+        return [row["nearest_id"] for row in rows]
+
+    assert ids([(0, "2"), (20, "1.0"), (0, "7")], match={"lanes": "Cell"}) == ["8", "007", ""]
+    assert ids([(11, "1"), (0, "=A1")], match={"zone": "cell"}) == ["9", "8"]
+    assert ids([(0, "007"), (11, "8"), (20, "9"), (20, "")], exclude="cell") == ["8", "9", "8", "9"]
+
+
+def test_degrees_are_brought_into_the_crs_of_the_index(answer, tmp_path):
+    (track := tmp_path / "track.gpx").write_text(GPX)
+    east, _ = pyproj.Transformer.from_crs(4326, 32631, always_xy=True).transform(3.001, 0)
+    for source in (track, "Lat,Lon\n0,3.001\n"):
+        (row,) = csv.DictReader(answer(source, roads("EPSG:32631", 500_000)))
+        assert float(row["distance"]) == pytest.approx(east - 500_020)
+        with pytest.raises(InputError, match="index has no CRS"):
+            answer(source)
+    (row,) = csv.DictReader(answer(track, crs="planar"))
+    assert (row["time"], row["ele"], row["distance"]) == ("2020-01-02T03:04:05Z", "12", "3.001")
+
+
+def test_an_error_counts_rows_from_the_start_of_the_file(answer, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 64)
+    index = Index.build(Shapes.points([[0, 0]], "EPSG:4326"), effort="quick")
+    for last in ("1,95", "1,north"):
+        with pytest.raises(InputError, match=r"^row 100: "):
+            answer("lon,lat,name\n" + "1,2,a\n,,b\n" * 50 + f"{last},c\n", index)
+
+
+def test_heights_are_dropped_only_on_request(answer, tmp_path):
+    trimesh.PointCloud([[1, 2, 3]], colors=[[9, 8, 7, 6]]).export(scan := tmp_path / "scan.ply")
+    with pytest.raises(InputError, match="`drop_z`"):
+        answer(scan)
+    assert answer(scan, reading=FileOptions(drop_z=True))[1] == "1,2,3,9,8,7,6,007,1"
+
+
+def test_arrays_and_json_lists_are_points(answer, tmp_path):
+    np.save(tmp_path / "points.npy", np.array([[9, 0]], np.float32))
+    (tmp_path / "points.json").write_text("[[9, 0]]")
+    assert answer(tmp_path / "points.npy")[1] == answer(tmp_path / "points.json")[1] == "9,0,8,1"
+
+
+@pytest.mark.parametrize("output_format", ["parquet", "geojson"])
+@pytest.mark.parametrize("name", ["fixes.gpkg", "fixes.geojson", "fixes.parquet"])
+def test_a_map_of_points_is_answered_as_a_map(tmp_path, name, output_format):
+    points = [shapely.Point(1, 0), None, shapely.Point(18, 0)]
+    fixes = geopandas.GeoDataFrame({"note": ['"a"\n\\', None, "ö"]}, geometry=points, crs=32631)
+    (fixes.to_parquet if name.endswith("parquet") else fixes.to_file)(tmp_path / name)
+    target = tmp_path / f"answers.{output_format}"
+    Runner(Job(output_format=output_format), roads("EPSG:32631")).write_file(tmp_path / name, target)
+    answers = (geopandas.read_parquet if output_format == "parquet" else geopandas.read_file)(target)
+    assert (answers["note"].equals(fixes["note"]), answers.geometry.tolist()) == (True, points)
+    assert (answers.crs, answers["distance"].fillna(-1).tolist()) == (fixes.crs, [1, -1, 2])
+
+
+def test_coordinates_from_csv_are_numbers_in_other_formats(tmp_path):
+    (source := tmp_path / "points.csv").write_text("id,lon,lat\n007,0,0\n")
+    index = Index.build(Shapes.points([[0, 0]], "EPSG:4326"), effort="quick")
+    for output_format in ("parquet", "geojson"):
+        Runner(Job(output_format=output_format), index).write_file(source, tmp_path / output_format)
+    properties = {"id": "007", "nearest_id": 0, "distance": 0}
+    assert pq.read_table(tmp_path / "parquet").to_pylist() == [{"lon": 0, "lat": 0, **properties}]
+    feature = {
+        "type": "Feature",
+        "geometry": {"type": "Point", "coordinates": [0, 0]},
+        "properties": properties,
+    }
+    assert json.loads((tmp_path / "geojson").read_text()) == {
+        "type": "FeatureCollection",
+        "features": [feature],
+    }
+
+
+def test_a_failure_leaves_the_old_output_and_the_input_is_never_the_output(tmp_path):
+    files = {tmp_path / "points.csv": "x,y\n1,2\n3,bad\n", tmp_path / "answers.csv": "old"}
+    for path, text in files.items():
+        path.write_text(text)
+    for target, message in zip(files, ("is the input", "'bad'"), strict=True):
+        with pytest.raises(InputError, match=message):
+            Runner(Job(), roads()).write_file(tmp_path / "points.csv", target)
+    assert {path: path.read_text() for path in tmp_path.iterdir()} == files
+
+
+def test_a_folder_is_answered_by_a_whole_folder_or_by_nothing(tmp_path):
+    source, runner = tmp_path / "fixes", Runner(Job(output_format="parquet"), roads())
+    (source / "day=1").mkdir(parents=True)
+    pq.write_table(pa.table({"x": [9], "y": [0]}), source / "day=1" / "a.parquet")
+    assert runner.write_folder(source, tmp_path / "answers", print) == 1
+    row = {"x": 9, "y": 0, "nearest_id": "8", "distance": 1, "day": 1}
+    assert pq.read_table(tmp_path / "answers").to_pylist() == [row]
+
+    (source / "z.parquet").write_text("damaged")
+    for target, message in (("answers", "new or empty"), ("fixes/in", "outside"), ("other", r"z\.parquet")):
+        with pytest.raises(InputError, match=message):
+            runner.write_folder(source, tmp_path / target, print)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["answers", "fixes"]
