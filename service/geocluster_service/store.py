@@ -34,6 +34,7 @@ class Version(msgspec.Struct, frozen=True):
     number: int
     job: Annotated[str, msgspec.Meta(pattern=f"^{JOB_ID.pattern}$")]
     created: datetime
+    build_seconds: float
     info: IndexInfo
 
 
@@ -107,12 +108,12 @@ class Store:
         """The file that serves under `name`."""
         return self.path(name, self.pointer(name).current)
 
-    def publish(self, name: str, file: Path, info: IndexInfo, job: str) -> Version:
+    def publish(self, name: str, file: Path, job: str, info: IndexInfo, build_seconds: float) -> Version:
         """Move `file`, which is already synced, into place as the next version of `name`."""
         (self.folder / check_name(name)).mkdir(exist_ok=True)
         sync_folder(self.folder)
         number = max(self._version_files(name).values(), default=0) + 1
-        version = Version(number, job, datetime.now(UTC), info)
+        version = Version(number, job, datetime.now(UTC), round(build_seconds, 3), info)
         file.replace(self.path(name, version))
         sync_folder(self.folder / name)
         write_record(self.folder / name / POINTER, Pointer(version, *self.versions(name)[:1]))

@@ -1,0 +1,122 @@
+"""How servers and workers prompt each other: a queue of builds one way, change notices the other.
+
+Prompts only save time. Everyone also looks in the models folder twice a second, so a lost one loses nothing.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Protocol
+
+from geocluster_core.errors import InputError, require
+from geocluster_service.logs import log
+
+POLL_SECONDS = 0.5
+QUEUE, CHANNEL = "geocluster-builds", "geocluster-changes"
+
+
+class Bus(Protocol):
+    """No method raises, or blocks for more than a few seconds."""
+
+    connected: bool
+
+    def offer(self, job_id: str) -> None:
+        """Wake one worker."""
+
+    def await_offer(self) -> None:
+        """Sleep until woken, or for about `POLL_SECONDS`."""
+
+    def announce(self) -> None:
+        """Tell every server that a job has ended or an index has changed."""
+
+    def listen(self, notice: Callable[[], object]) -> None:
+        """Have `notice` called, on any thread, at each announcement."""
+
+
+class LocalBus:
+    """For a server that runs its own builds."""
+
+    connected = True
+
+    def __init__(self) -> None:
+        self._offers = threading.Semaphore(0)
+        self._listeners: list[Callable[[], object]] = []
+
+    def offer(self, job_id: str) -> None:
+        self._offers.release()
+
+    def await_offer(self) -> None:
+        self._offers.acquire(timeout=POLL_SECONDS)
+
+    def announce(self) -> None:
+        for notice in self._listeners:
+            notice()
+
+    def listen(self, notice: Callable[[], object]) -> None:
+        self._listeners.append(notice)
+
+
+class RedisBus:
+    """An RQ queue and a channel.
+
+    An entry in the queue is a bare job id. RQ's own workers are not used: they would run any function that
+    Redis named, and they learn of a death by heartbeat, where a workspace's lock tells at once.
+    """
+
+    def __init__(self, url: str) -> None:
+        redis, self._rq = require("redis", "redis"), require("rq", "redis")
+        no_retry = redis.retry.Retry(redis.backoff.NoBackoff(), 0)
+        try:
+            self._redis = redis.from_url(url, socket_connect_timeout=1, socket_timeout=3, retry=no_retry)
+        except ValueError:
+            raise InputError("the Redis URL should look like redis://host:6379/0") from None
+        self._queue = self._rq.Queue(QUEUE, self._redis, serializer=self._rq.serializers.JSONSerializer)
+        self._failure = redis.RedisError
+        self.connected = True
+
+    def offer(self, job_id: str) -> None:
+        if self.connected:
+            with self._tolerating_outage():
+                self._queue.enqueue("geocluster.build", job_id=job_id, ttl=3600)
+
+    def await_offer(self) -> None:
+        with self._tolerating_outage(), suppress(self._rq.exceptions.DequeueTimeout):
+            queue = self._queue
+            if taken := queue.dequeue_any([queue], 1, self._redis, serializer=queue.serializer):
+                queue.intermediate_queue.remove(taken[0].id)
+                taken[0].delete()
+        if not self.connected:
+            time.sleep(POLL_SECONDS)
+
+    def announce(self) -> None:
+        if self.connected:
+            with self._tolerating_outage():
+                self._redis.publish(CHANNEL, b"")
+
+    def listen(self, notice: Callable[[], object]) -> None:
+        threading.Thread(target=self._relay, args=[notice], name="notices", daemon=True).start()
+
+    def _relay(self, notice: Callable[[], object]) -> None:
+        while True:
+            with self._tolerating_outage(), self._redis.pubsub() as channel:
+                channel.subscribe(CHANNEL)
+                while self._redis.ping():
+                    self._set_connected(True)
+                    if channel.get_message(timeout=5):
+                        notice()
+            time.sleep(POLL_SECONDS)
+
+    @contextmanager
+    def _tolerating_outage(self) -> Iterator[None]:
+        try:
+            yield
+        except self._failure as error:
+            self._set_connected(False, type(error).__name__)
+        else:
+            self._set_connected(True)
+
+    def _set_connected(self, connected: bool, cause: str | None = None) -> None:
+        if connected != self.connected:
+            log.warning("Redis is back" if connected else "Redis is down", extra={"cause": cause})
+        self.connected = connected

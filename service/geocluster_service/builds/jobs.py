@@ -1,0 +1,249 @@
+"""Jobs, which live in the models folder so that any process can answer for one or take it over.
+
+    .jobs/ID.json    the record; an upload is accepted once this is on disk
+    .work/ID/        the upload and the build's output, until the job ends
+
+Whoever works on a job holds a lock on its workspace. The kernel drops that lock when the holder dies, so an
+abandoned job is recognised at once, with no heartbeat, and a slow one is never run twice.
+"""
+
+import fcntl
+import secrets
+import shutil
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+
+import msgspec
+from msgspec.structs import replace
+
+from geocluster_core.files import sync_folder
+from geocluster_core.results import IndexInfo
+from geocluster_service.logs import log
+from geocluster_service.problems import Problem, RefusalError
+from geocluster_service.store import JOB_ID, Store, Version, write_record
+
+KEPT_RECORDS = 1000
+UPLOAD, ORDER, REPORT, OUTPUT = "upload", "order.json", "report.json", "index.gci"
+
+Status = Literal["enqueued", "processing", "succeeded", "failed", "canceled"]
+
+
+class Job(msgspec.Struct, frozen=True, kw_only=True):
+    """The build of one upload."""
+
+    id: str
+    index: str
+    status: Status = "enqueued"
+    stage: str | None = None
+    progress: float = 0.0
+    attempts: int = 0
+    version: int | None = None
+    info: IndexInfo | None = None
+    error: Problem | None = None
+    created: datetime
+    finished: datetime | None = None
+    sequence: int
+    request_id: str
+
+
+class Order(msgspec.Struct, frozen=True):
+    """How to read and build an upload. The options have been checked."""
+
+    format: str
+    read: dict[str, Any]
+    build: dict[str, Any]
+
+
+class Report(msgspec.Struct, frozen=True):
+    """What a build process last said. It ends with `info` or `error`."""
+
+    stage: str | None = None
+    progress: float = 0.0
+    seconds: float = 0.0
+    info: IndexInfo | None = None
+    error: Problem | None = None
+
+    @classmethod
+    def read(cls, workspace: Path) -> Self:
+        try:
+            return msgspec.json.decode((workspace / REPORT).read_bytes(), type=cls)
+        except FileNotFoundError:
+            return cls()
+
+
+class Workspace:
+    """A job's folder, held against all others until the `with` block ends. BlockingIOError if it is taken."""
+
+    def __init__(self, folder: Path) -> None:
+        self.id = folder.name
+        self.folder = folder
+        self.lock = (folder / "lock").open("ab")
+        try:
+            fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            self.lock.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.lock.close()
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class Jobs:
+    """The life of jobs. Every change is made under the store's lock, and an ended job never changes."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._records = store.folder / ".jobs"
+        self._work = store.folder / ".work"
+
+    def get(self, job_id: str) -> Job:
+        job = self._read(job_id)
+        if job is None:
+            raise RefusalError("unknown_job", f"there is no job {job_id[:80]!r}")
+        if job.status != "processing":
+            return job
+        report = Report.read(self._work / job_id)
+        return replace(job, stage=report.stage, progress=report.progress)
+
+    def pending(self) -> list[Job]:
+        """The jobs that have not ended, in the order they were accepted."""
+        jobs = [job for folder in self._work.glob("*") if (job := self._read(folder.name))]
+        return sorted((job for job in jobs if not job.finished), key=lambda job: job.sequence)
+
+    def count(self) -> dict[str, int]:
+        statuses = [job.status for path in self._records.glob("*.json") if (job := self._read(path.stem))]
+        return {status: statuses.count(status) for status in get_args(Status)}
+
+    def reserve(self, limit: int | None = None) -> Workspace:
+        """A new workspace, unless there are `limit` already."""
+        with self.store.locked():
+            self._records.mkdir(exist_ok=True)
+            self._work.mkdir(exist_ok=True)
+            if limit is not None and sum(1 for _ in self._work.iterdir()) >= limit:
+                raise RefusalError("too_many_jobs", f"{limit} uploads are waiting already (max_jobs)")
+            folder = self._work / secrets.token_hex(12)
+            folder.mkdir()
+            return Workspace(folder)
+
+    def accept(self, workspace: Workspace, name: str, order: Order, request_id: str) -> Job:
+        """Turn a synced upload into a job that outlives any crash."""
+        write_record(workspace.folder / ORDER, order)
+        sync_folder(self._work)
+        sync_folder(self.store.folder)
+        with self.store.locked():
+            sequence = max((job.sequence for job in self.pending()), default=0) + 1
+            now = datetime.now(UTC)
+            return self._write(
+                Job(id=workspace.id, index=name, created=now, sequence=sequence, request_id=request_id)
+            )
+
+    def claim(self, most_attempts: int) -> tuple[Job, Workspace] | None:
+        """Start the oldest job that nobody holds and that no earlier upload to its name is ahead of."""
+        if not self.pending():
+            return None
+        with self.store.locked():
+            busy_names = set()
+            for job in self.pending():
+                if job.index in busy_names or self._is_held(job.id):
+                    busy_names.add(job.index)
+                elif self._settle(job).finished:
+                    continue
+                elif job.attempts < most_attempts:
+                    job = self._write(replace(job, status="processing", attempts=job.attempts + 1))
+                    return job, Workspace(self._work / job.id)
+                else:
+                    detail = f"the build was killed {job.attempts} times (build_attempts)"
+                    self._end(job, "failed", error=Problem.coded("build_failed", detail))
+        return None
+
+    def conclude(self, job_id: str, report: Report) -> Job:
+        """Publish a build or record its failure. With neither reported, the job waits for another attempt."""
+        with self.store.locked():
+            job = self._settle(self.get(job_id))
+            if job.finished:
+                return job
+            if report.info:
+                file = self._work / job.id / OUTPUT
+                return self._succeed(
+                    job, self.store.publish(job.index, file, job.id, report.info, report.seconds)
+                )
+            if report.error:
+                return self._end(job, "failed", error=report.error)
+            return self._write(replace(job, status="enqueued"))
+
+    def hand_back(self, job_id: str) -> None:
+        """Put a job back in the queue without counting the attempt."""
+        with self.store.locked():
+            job = self.get(job_id)
+            if not job.finished:
+                self._write(replace(job, status="enqueued", attempts=job.attempts - 1))
+
+    def cancel(self, job_id: str) -> Job:
+        """End a job. Its worker notices, and stops the build."""
+        with self.store.locked():
+            job = self._settle(self.get(job_id))
+            if job.status in ("succeeded", "failed"):
+                raise RefusalError("conflict", f"job {job_id} has already {job.status}")
+            return job if job.finished else self._end(job, "canceled")
+
+    def remove_index(self, name: str) -> None:
+        """Remove an index, and cancel the uploads that would bring it back."""
+        with self.store.locked():
+            waiting = [job for job in self.pending() if job.index == name and not self._settle(job).finished]
+            self.store.remove(name)
+            for job in waiting:
+                self._end(job, "canceled")
+
+    def sweep(self) -> None:
+        """Delete what crashes left behind, and the oldest records."""
+        with self.store.locked():
+            self.store.sweep()
+            pending = {job.id for job in self.pending()}
+            for folder in self._work.glob("*/"):
+                if folder.name not in pending:
+                    with suppress(BlockingIOError, FileNotFoundError), Workspace(folder) as orphan:
+                        orphan.discard()
+            ended = [path for path in self._records.glob("*.json") if path.stem not in pending]
+            ended.sort(key=lambda path: path.stat().st_mtime)
+            for path in [*ended[:-KEPT_RECORDS], *self._records.glob(".*.tmp")]:
+                path.unlink()
+
+    def _is_held(self, job_id: str) -> bool:
+        with suppress(BlockingIOError), Workspace(self._work / job_id):
+            return False
+        return True
+
+    def _read(self, job_id: str) -> Job | None:
+        if JOB_ID.fullmatch(job_id):
+            with suppress(FileNotFoundError, ValueError):
+                return msgspec.json.decode((self._records / f"{job_id}.json").read_bytes(), type=Job)
+        return None
+
+    def _write(self, job: Job) -> Job:
+        write_record(self._records / f"{job.id}.json", job)
+        details = {"job": job.id, "index": job.index, "request_id": job.request_id}
+        log.info(f"job {job.status}", extra=details | ({"error": job.error.detail} if job.error else {}))
+        return job
+
+    def _settle(self, job: Job) -> Job:
+        """Record the success of a job whose worker died just after publishing it."""
+        for version in self.store.versions(job.index):
+            if version.job == job.id and not job.finished:
+                return self._succeed(job, version)
+        return job
+
+    def _succeed(self, job: Job, version: Version) -> Job:
+        return self._end(job, "succeeded", progress=1.0, version=version.number, info=version.info)
+
+    def _end(self, job: Job, status: Status, **outcome: Any) -> Job:
+        job = self._write(replace(job, status=status, stage=None, finished=datetime.now(UTC), **outcome))
+        shutil.rmtree(self._work / job.id, ignore_errors=True)
+        return job

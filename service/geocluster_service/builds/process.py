@@ -1,0 +1,83 @@
+"""The process that reads one upload and builds its index: `python -m ... WORKSPACE SETTINGS`.
+
+It parses untrusted files and loads torch, which is why it is a process. It writes only in its workspace.
+"""
+
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from geocluster_core.errors import LimitError
+from geocluster_service import logs
+from geocluster_service.builds.jobs import ORDER, OUTPUT, REPORT, UPLOAD, Order, Report
+from geocluster_service.problems import Problem
+from geocluster_service.settings import WorkerSettings
+from geocluster_service.store import write_record
+
+
+class Progress:
+    """Reports progress a few times a second."""
+
+    def __init__(self) -> None:
+        self._due = 0.0
+
+    def __call__(self, stage: str, fraction: float) -> None:
+        if time.monotonic() >= self._due:
+            write_record(Path(REPORT), Report(stage, float(fraction)))
+            self._due = time.monotonic() + 0.2
+
+
+def build(order: Order, max_pieces: int) -> Report:
+    started = time.monotonic()
+    progress = Progress()
+    progress("reading", 0.0)
+    # Imported this late so that the thread which watches the worker is already running.
+    from geocluster_core.index import Index
+    from geocluster_core.io import read_shapes
+    from geocluster_core.shapes.table import tabulate
+
+    shapes = read_shapes(UPLOAD, order.format, untrusted=True, **order.read)
+    if (pieces := len(tabulate(shapes, order.build["hollow"]).pieces.rows)) > max_pieces:
+        raise LimitError(f"the shapes make {pieces:,} pieces; max_pieces is {max_pieces:,}")
+    index = Index.build(shapes, progress=progress, **order.build)
+    index.warm()
+    index.save(OUTPUT)
+    return Report(info=index.info, seconds=time.monotonic() - started)
+
+
+def exit_with_worker() -> None:
+    """The worker holds our standard input open, so its end means that the worker is gone."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def main(workspace: str, settings: WorkerSettings) -> None:
+    threading.Thread(target=exit_with_worker, daemon=True).start()
+    logs.configure(settings.log_level)
+    # Paths in messages are then relative, and tell a client nothing about the machine.
+    os.chdir(workspace)
+    os.nice(settings.build_niceness)
+    with suppress(OSError):
+        # If Linux runs out of memory, it should kill this process and not the server.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    try:
+        order = msgspec.json.decode(Path(ORDER).read_bytes(), type=Order)
+        report = build(order, settings.max_pieces)
+    except MemoryError:
+        report = Report(error=Problem.of(LimitError("the build ran out of memory")))
+    except Exception as error:
+        report = Report(error=(problem := Problem.of(error)))
+        if problem.code == "internal_error":
+            logs.log.exception("the build failed", extra={"job": Path(workspace).name})
+    write_record(Path(REPORT), report)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], msgspec.json.decode(sys.argv[2], type=WorkerSettings))
+    # All is on disk, and tearing down the compiler would only keep the client waiting.
+    os._exit(0)

@@ -1,0 +1,1 @@
+"""`POST /query`: admit, decode, validate, batch, encode."""

@@ -1,0 +1,91 @@
+"""The way of a query through the server."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from starlette.exceptions import HTTPException
+
+from geocluster_core.errors import LimitError
+from geocluster_service.catalog import Catalog
+from geocluster_service.metrics import Metrics
+from geocluster_service.queries.admission import Admission, Ticket
+from geocluster_service.queries.arrow import ArrowQuery
+from geocluster_service.queries.batcher import BATCH_RESULTS, Batcher
+from geocluster_service.queries.json import JsonQuery
+from geocluster_service.queries.npy import NpyQuery
+from geocluster_service.queries.query import Query
+from geocluster_service.settings import Settings
+from geocluster_service.web.exchange import Exchange
+
+T = TypeVar("T")
+
+LIGHT_BYTES = 2**17
+KINDS: dict[bytes, type[Query]] = {kind.media_type: kind for kind in (JsonQuery, NpyQuery, ArrowQuery)}
+
+
+class QueryEndpoint:
+    """Light steps run on the event loop, where a hop to a thread would cost more than they do."""
+
+    def __init__(self, settings: Settings, catalog: Catalog, admission: Admission, metrics: Metrics) -> None:
+        self._settings = settings
+        self._catalog = catalog
+        self._admission = admission
+        self._batcher = Batcher(metrics, settings.max_results)
+        self._threads = ThreadPoolExecutor(3, "convert")
+
+    async def __call__(self, exchange: Exchange) -> None:
+        settings, scope = self._settings, exchange.scope
+        if scope["method"] != "POST":
+            raise HTTPException(405, headers={"allow": "POST"})
+        exchange.set_deadline(settings.query_timeout)
+        # Anything else is taken for JSON, because `curl -d` calls it a form.
+        kind = KINDS.get(exchange.media_type, JsonQuery)
+        with Ticket(self._admission) as ticket:
+            body = await exchange.read(settings.max_query_bytes, "max_query_bytes", ticket.cover_bytes)
+            if light := len(body) <= LIGHT_BYTES:
+                query = kind(body, scope["query_string"], settings)
+            else:
+                ticket.cover_bytes(len(body))
+                query = await self._aside(kind, body, scope["query_string"], settings)
+            del body
+            self._admit(query, ticket)
+
+            served = self._catalog.served.get(query.index) or await self._catalog.find(query.index)
+            if light := light and query.is_light:
+                request = query.prepare(served)
+            else:
+                exchange.check_wanted()
+                request = await self._aside(query.prepare, served)
+
+            answer = await self._batcher.answer(served, request, exchange, ticket)
+            if query.options.radius is not None:
+                ticket.cover(answer.result[answer.points].rows.size)
+
+            if light and answer.result.rows.size <= BATCH_RESULTS:
+                content = query.encode(served, answer)
+            else:
+                content = await self._aside(query.encode, served, answer)
+                ticket.cover_bytes(len(content))
+            query.check_answer_size(len(content))
+            headers = [(b"content-type", kind.media_type)]
+            if kind is not JsonQuery:
+                headers.append((b"x-index-version", b"%d" % served.version.number))
+                headers.append((b"x-exact", b"true" if answer.result.exact else b"false"))
+            del query, request, answer
+            await exchange.respond(200, headers, content)
+
+    def _admit(self, query: Query, ticket: Ticket) -> None:
+        settings = self._settings
+        results = query.count * query.options.k
+        if query.count > settings.max_points:
+            raise LimitError(f"the query has {query.count:,} points; max_points is {settings.max_points:,}")
+        if results > settings.max_results:
+            raise LimitError(
+                f"the query asks for {results:,} matches; max_results is {settings.max_results:,}"
+            )
+        ticket.cover(results)
+
+    def _aside(self, step: Callable[..., T], *arguments: Any) -> Awaitable[T]:
+        return asyncio.wrap_future(self._threads.submit(step, *arguments))

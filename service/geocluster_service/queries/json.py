@@ -1,0 +1,165 @@
+"""Queries and answers as JSON.
+
+Long arrays are converted a piece at a time. That bounds the Python objects alive at once, and lets the event
+loop have the GIL in between.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from io import BytesIO
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+import orjson
+from msgspec import Raw
+from msgspec.json import Decoder, Encoder
+from numpy.typing import NDArray
+
+from geocluster_core.errors import InputError, LimitError
+from geocluster_core.options import QueryOptions
+from geocluster_core.results import Found, IndexInfo, Within
+from geocluster_service.catalog import Served
+from geocluster_service.problems import RefusalError
+from geocluster_service.queries.batcher import BATCH_RESULTS, Answer
+from geocluster_service.queries.query import NO_OPTIONS, Query
+from geocluster_service.web.parameters import (
+    BYTE_ORDER_MARK,
+    MAX_OPTION_BYTES,
+    check_option_bytes,
+    decoded,
+    members,
+    without_nan,
+)
+
+PIECE_BYTES = 2**17
+
+Exclude = list[str | int | None]
+Match = dict[str, list[str | int | float | bool | None]]
+
+
+class Bulk(msgspec.Struct):
+    """The members that grow with the points."""
+
+    points: Raw = Raw()
+    exclude: Raw = Raw()
+    match: Raw = Raw()
+
+
+decode_bulk = Decoder(Bulk).decode
+decode_name = Decoder(str).decode
+decode_options = Decoder(QueryOptions).decode
+decode_per_point = {"exclude": Decoder(Exclude | None).decode, "match": Decoder(Match | None).decode}
+decode_points: dict[int, Callable[[bytes], Sequence[Sequence[float]]]] = {
+    2: Decoder(list[tuple[float, float]]).decode,
+    3: Decoder(list[tuple[float, float, float]]).decode,
+}
+to_json = Encoder(enc_hook=lambda array: Raw(orjson.dumps(array, option=orjson.OPT_SERIALIZE_NUMPY))).encode
+
+
+class JsonQuery(Query):
+    media_type = b"application/json"
+
+    def open(self, body: bytes) -> None:
+        body = body.removeprefix(BYTE_ORDER_MARK)
+        try:
+            given = bounded_members(body)
+        except RefusalError:
+            # A NaN among the points deserves the message that names its row.
+            given = bounded_members(without_nan(body))
+            if b"null" not in bytes(given.get("points", b"")):
+                raise
+        if "points" not in given:
+            raise InputError('the body needs "points", such as [[1.5, 2.5]]')
+        self._text = bytes(given.pop("points"))
+        self.count = max(self._text.count(b"[") - 1, 0)
+        if "index" in given:
+            self.index = decoded(decode_name, given.pop("index"), "index")
+        if given:
+            self.per_point = {name: given.pop(name) for name in decode_per_point if name in given}
+            if self.options is not NO_OPTIONS:
+                given = msgspec.structs.asdict(self.options) | given
+            self.options = decoded(decode_options, msgspec.json.encode(given), "bad option")
+
+    def points(self, info: IndexInfo) -> NDArray[np.float64]:
+        dimensions, text = info.dimensions, self._text
+        if len(text) <= PIECE_BYTES:
+            return to_array(text, dimensions, 0)
+        arrays, row = [], 0
+        for piece in pieces(text):
+            arrays.append(to_array(piece, dimensions, row))
+            row += len(arrays[-1])
+        return np.concatenate(arrays)
+
+    def per_point_values(self) -> dict[str, Any]:
+        values = {}
+        for name, text in self.per_point.items():
+            if bytes(text).count(b",") > self.settings.max_results:
+                raise LimitError(f"{name} has more than {self.settings.max_results:,} values (max_results)")
+            values[name] = decoded(decode_per_point[name], text, name)
+        return values
+
+    def encode(self, served: Served, answer: Answer) -> bytes | memoryview:
+        result, points, columns = answer
+        document = {"index": served.name, "version": served.version.number, "exact": result.exact}
+        names = ("ids", "distances", *self.options.fields)
+        if result.rows.size > BATCH_RESULTS:
+            return self._encode_in_pieces(document, result[points], dict.fromkeys(names))
+        for name in names:
+            if name not in columns:
+                columns[name] = column(result, name)
+            document[name] = columns[name][points]
+        return to_json(document)
+
+    def _encode_in_pieces(self, head: object, result: Found | Within, names: Iterable[str]) -> memoryview:
+        step = max(1, BATCH_RESULTS * len(result) // max(result.rows.size, 1))
+        text = BytesIO()
+        text.write(to_json(head)[:-1])
+        for name in names:
+            text.write(b',"%b":[' % name.encode())
+            for start in range(0, len(result), step):
+                text.write(b"," * (start > 0) + to_json(column(result[start : start + step], name))[1:-1])
+                self.check_answer_size(text.tell())
+            text.write(b"]")
+        text.write(b"}")
+        return text.getbuffer()
+
+
+def bounded_members(body: bytes) -> dict[str, Raw]:
+    if len(body) > MAX_OPTION_BYTES:
+        bulk = decoded(decode_bulk, body, "the body")
+        check_option_bytes(len(body) - len(bulk.points) - len(bulk.exclude) - len(bulk.match))
+    return members(body)
+
+
+def pieces(text: bytes) -> Iterator[bytes]:
+    """Cut a JSON array of flat arrays into shorter ones."""
+    start, last = 0, text.rfind(b"[")
+    opening = b""
+    while 0 <= (end := text.find(b"]", start + PIECE_BYTES)) < last:
+        yield b"%b%b]" % (opening, text[start : end + 1])
+        start, opening = text.find(b",", end) + 1, b"["
+    yield opening + text[start:]
+
+
+def to_array(text: bytes, dimensions: int, first_row: int) -> NDArray[np.float64]:
+    try:
+        rows = decode_points[dimensions](text)
+    except msgspec.DecodeError as error:
+        at = re.search(r"`\$\[(\d+)", str(error))
+        row = first_row + (int(at[1]) if at else 0)
+        cause = str(error).partition(" - at ")[0].replace("`null`", "null, NaN or infinity")
+        raise InputError(
+            f"point {row}: the index is {dimensions}D, so points is a list of lists of "
+            f"{dimensions} finite numbers ({cause})"
+        ) from None
+    return np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * dimensions).reshape(-1, dimensions)
+
+
+def column(result: Found | Within, name: str) -> Any:
+    """One list for each point: the array itself, which orjson writes directly, if it has no padding."""
+    values = getattr(result, name)
+    if isinstance(result, Found) and values.dtype.kind in "if" and result.rows.min(initial=0) >= 0:
+        return np.ascontiguousarray(values)
+    return result.lists(name)

@@ -1,0 +1,93 @@
+"""Running the application on uvicorn."""
+
+import signal
+import socket
+import subprocess
+import sys
+from types import FrameType
+
+import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from geocluster_core.devices import require_device
+from geocluster_core.errors import InputError
+from geocluster_service import logs
+from geocluster_service.service import Service
+from geocluster_service.settings import Settings
+from geocluster_service.web.app import create_app
+
+MAX_HEAD_BYTES = 2**20
+BACKLOG = 2048
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    """uvicorn's httptools protocol would buffer a URL or headers without end, before any key is checked."""
+
+    head_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        # The method is set when the head is complete.
+        self.head_bytes = 0 if self.scope and "method" in self.scope else self.head_bytes + len(data)
+        if self.head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response("The request's head is too large.")
+
+
+class Server(uvicorn.Server):
+    def __init__(self, service: Service) -> None:
+        config = uvicorn.Config(
+            create_app(service),
+            loop="uvloop",
+            http=BoundedProtocol,
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            backlog=BACKLOG,
+            # Longer than clients and proxies keep a connection, so that they are the ones to close it.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=service.settings.drain_timeout,
+        )
+        super().__init__(config)
+        self._service = service
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._service.draining = True
+        super().handle_exit(sig, frame)
+
+
+def listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family, backlog=BACKLOG)
+    except OSError as error:
+        raise InputError(f"cannot listen on {settings.host} port {settings.port}: {error.strerror}") from None
+
+
+def add_demo(service: Service) -> None:
+    if service.store.has("default") or any(job.index == "default" for job in service.jobs.pending()):
+        logs.log.info("there is an index named default already, so no demo is generated")
+        return
+    logs.log.info("building the demo index; the first time, this also compiles the kernels")
+    if subprocess.call([sys.executable, "-P", "-m", "geocluster_service.demo", service.store.folder]):
+        raise InputError("the demo index could not be built")
+
+
+def serve(settings: Settings) -> None:
+    """Serve until SIGTERM or SIGINT, then finish the requests in flight."""
+    logs.configure(settings.log_level)
+    require_device(settings.device)
+    service = Service(settings)
+    service.store.folder.mkdir(parents=True, exist_ok=True)
+    with listen(settings) as listener:
+        if settings.demo:
+            add_demo(service)
+        host, port = listener.getsockname()[:2]
+        logs.log.info("listening", extra={"url": f"http://{f'[{host}]' if ':' in host else host}:{port}"})
+        # After each of its system calls, the event loop waits this long for a busy thread to give up the GIL.
+        sys.setswitchinterval(0.0005)
+        # uvicorn raises the signal again once it has drained, which would pass for a crash.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        Server(service).run([listener])

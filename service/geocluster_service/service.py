@@ -1,0 +1,92 @@
+"""The parts of one server, and what starts and stops with it."""
+
+import asyncio
+import gc
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from operator import attrgetter
+from threading import Thread
+
+from prometheus_client.core import Metric
+
+from geocluster_core import devices
+from geocluster_service.builds.bus import Bus, LocalBus, RedisBus
+from geocluster_service.builds.jobs import Job, Jobs
+from geocluster_service.builds.worker import Worker
+from geocluster_service.catalog import Catalog
+from geocluster_service.metrics import Metrics, gauge
+from geocluster_service.queries.admission import Admission
+from geocluster_service.settings import Settings
+from geocluster_service.store import Store
+
+INDEX_GAUGES = {
+    "version": "number",
+    "bytes": "info.bytes",
+    "shapes": "info.shapes",
+    "build_seconds": "build_seconds",
+}
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.store = Store(settings.models)
+        self.jobs = Jobs(self.store)
+        self.bus: Bus = RedisBus(settings.redis) if settings.redis else LocalBus()
+        self.metrics = Metrics()
+        self.catalog = Catalog(self.store, settings, self.metrics)
+        self.admission = Admission(settings.max_queued_points)
+        self.draining = False
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Follow the models folder and, without Redis, run builds."""
+        loop = asyncio.get_running_loop()
+        self.bus.listen(lambda: loop.is_closed() or loop.call_soon_threadsafe(self.catalog.notice_change))
+        # What is imported by now lives for good, and the collector need not pause queries to scan it.
+        gc.freeze()
+        following = asyncio.create_task(self.catalog.follow())
+        worker = Worker(self.settings, self.jobs, self.bus)
+        building = Thread(target=worker.run, name="worker", daemon=True)
+        if not self.settings.redis:
+            building.start()
+        try:
+            yield
+        finally:
+            following.cancel()
+            worker.stop()
+            if building.is_alive():
+                await asyncio.to_thread(building.join)
+
+    async def job(self, job_id: str) -> Job:
+        """A job's record. By the time this says that it succeeded, this server has loaded its index."""
+        job = self.jobs.get(job_id)
+        if job.status == "succeeded":
+            await self.catalog.refresh(job.index)
+        return job
+
+    async def changed(self, name: str) -> None:
+        """Take up a change to an index here, and tell the other replicas."""
+        await asyncio.to_thread(self.bus.announce)
+        await self.catalog.refresh(name)
+
+    def collect(self) -> Iterator[Metric]:
+        """Every metric. This reads job records, so it is called on a thread."""
+        yield from self.metrics.collect()
+        yield gauge("queued_points", "Points in flight", self.admission.points)
+        yield gauge("queued_points_limit", "Points in flight before a 503", self.admission.capacity)
+        yield gauge("queued_requests", "Queries in flight", self.admission.requests)
+        versions = {name: served.version for name, served in self.catalog.served.copy().items()}
+        for metric, attribute in INDEX_GAUGES.items():
+            values = {name: attrgetter(attribute)(version) for name, version in versions.items()}
+            yield gauge(f"index_{metric}", f"The {metric} of the index that serves", values, "index")
+        yield gauge(
+            "index_failures", "Indexes whose current version will not load", len(self.catalog.failures)
+        )
+        yield gauge("jobs", "Jobs on record", self.jobs.count(), "status")
+        ages = [(datetime.now(UTC) - job.created).total_seconds() for job in self.jobs.pending()]
+        yield gauge("oldest_job_seconds", "Age of the oldest unfinished job", max(ages, default=0))
+        yield gauge("gpu_memory_bytes", "GPU memory in use", devices.gpu_memory())
+        if self.settings.redis:
+            yield gauge("redis_up", "Whether Redis answers", self.bus.connected)

@@ -1,0 +1,82 @@
+"""The front of the server: checks access, routes, turns errors into responses, counts and logs."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from time import perf_counter
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from geocluster_service.logs import log
+from geocluster_service.metrics import Metrics
+from geocluster_service.problems import Problem
+from geocluster_service.web.access import Access
+from geocluster_service.web.exchange import Exchange
+
+PROBLEM_TYPE = "application/problem+json"
+HEADERS_BY_STATUS = {
+    401: [(b"www-authenticate", b"Bearer")],
+    429: [(b"retry-after", b"5")],
+    503: [(b"retry-after", b"1")],
+}
+ROUTER_CODES = {404: "not_found", 405: "method_not_allowed"}
+# Too many to log one by one, unless the log level is debug. The metrics count them.
+ROUTINE_CODES = {"overloaded", "deadline_exceeded", "client_left", "not_ready"}
+
+
+class Gateway:
+    """Answers `/query` without entering FastAPI, whose routing alone would halve the request rate."""
+
+    def __init__(
+        self, api: ASGIApp, query: Callable[[Exchange], Awaitable[None]], access: Access, metrics: Metrics
+    ) -> None:
+        self._api = api
+        self._query = query
+        self._access = access
+        self._metrics = metrics
+        self._logs_everything = log.isEnabledFor(logging.DEBUG)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._api(scope, receive, send)
+            return
+        exchange = Exchange(scope, receive, send)
+        route = "/query" if scope["path"] == "/query" else None
+        notable, code = False, None
+        try:
+            self._access.check(exchange)
+            if route:
+                await self._query(exchange)
+            else:
+                notable = scope["method"] not in ("GET", "HEAD")
+                scope["exchange"] = exchange
+                await self._api(scope, receive, exchange.send)
+        except Exception as error:
+            code = await self._refuse(exchange, error)
+            notable = code not in ROUTINE_CODES
+        seconds = perf_counter() - exchange.started
+        self._metrics.requests[route or getattr(scope.get("route"), "path", "other")].observe(seconds)
+        if notable or self._logs_everything:
+            # Headers and the query string stay out: they are where a key would be.
+            request = {
+                "request_id": exchange.id.decode(),
+                "method": scope["method"],
+                "path": scope["path"][:200],
+            }
+            log.info("request", extra=request | {"status": exchange.status, "code": code, "seconds": seconds})
+
+    async def _refuse(self, exchange: Exchange, error: Exception) -> str:
+        headers = [(b"content-type", PROBLEM_TYPE.encode()), (b"x-content-type-options", b"nosniff")]
+        if isinstance(error, HTTPException):
+            problem = Problem.coded(ROUTER_CODES.get(error.status_code, "invalid_request"), error.detail)
+            headers += [(name.encode(), value.encode()) for name, value in (error.headers or {}).items()]
+        else:
+            problem = Problem.of(error)
+        if problem.code == "internal_error":
+            log.error("unexpected error", extra={"request_id": exchange.id.decode()}, exc_info=error)
+        self._metrics.errors[problem.code] += 1
+        if not exchange.status:
+            headers += HEADERS_BY_STATUS.get(problem.status, [])
+            await exchange.respond(problem.status, headers, msgspec.json.encode(problem))
+        return problem.code

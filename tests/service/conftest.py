@@ -1,0 +1,33 @@
+import os
+from contextlib import closing
+
+import pytest
+
+from tests.service.processes import Launcher
+from tests.service.roads import Roads
+
+
+@pytest.fixture(scope="session")
+def long_form():
+    """GEOCLUSTER_LONG_TESTS=1 runs the chaos, overload and mutation tests at full length."""
+    return bool(os.environ.get("GEOCLUSTER_LONG_TESTS"))
+
+
+@pytest.fixture(scope="session")
+def roads():
+    return Roads()
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Starts servers, workers and Redis of the test's own."""
+    with closing(Launcher(tmp_path)) as launcher:
+        yield launcher
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, roads):
+    """A server with default settings and an index named `roads`. Tests leave both as they are."""
+    with closing(Launcher(tmp_path_factory.mktemp("shared"))) as launcher:
+        roads.publish(launcher.models, "roads")
+        yield launcher.server()

@@ -1,0 +1,129 @@
+import gzip
+import json
+import random
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pyarrow as pa
+import pytest
+import trimesh
+
+from geocluster_core import Index, Shapes
+from tests.service import mutations
+from tests.service.processes import PATIENCE
+from tests.service.roads import ARROW, NPY, Roads, arrow, npy, scatter, write_map
+
+
+def test_the_examples_in_the_openapi_document_work(server):
+    paths = server.http.get("/openapi.json").json()["paths"]
+    upload, query = (
+        paths[path]["post"]["requestBody"]["content"]["application/json"] for path in ("/index", "/query")
+    )
+    assert server.http.post("/index?wait=true&effort=quick", json=upload["example"]).status_code == 201
+    answers = [
+        server.http.post("/query", json=example["value"]).json() for example in query["examples"].values()
+    ]
+    assert [answer["ids"] for answer in answers] == [
+        [["road"], ["path"]],
+        [["road", "path"]],
+        [["road"]],
+        [["road"]],
+    ]
+    assert "/openapi.json" in server.http.get("/docs").text
+
+
+def test_schemathesis_finds_no_server_error_and_no_undocumented_response(launch, roads, long_form):
+    roads.publish(launch.models, "default")
+    server = launch.server(max_jobs=2)
+    checks = "not_a_server_error,response_schema_conformance,content_type_conformance"
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
+    command += ["--checks", checks, "--seed", "1", "--max-examples", "500" if long_form else "15"]
+    command += [
+        "--phases",
+        "coverage,fuzzing,stateful" if long_form else "fuzzing",
+        "--request-timeout",
+        "600",
+    ]
+    result = subprocess.run(command, cwd=launch.folder, capture_output=True, text=True, timeout=6 * PATIENCE)
+    print(result.stdout)
+    assert result.returncode == 0, server.events("unexpected error")
+    assert server.metric("request_seconds_count", route="/query") >= 15
+
+
+def post_mutants(server, requests, count):
+    """Yields each response, having checked that it is no server error."""
+    statuses = Counter()
+    for seed in range(count):
+        path, headers, body = requests[seed % len(requests)]
+        response = server.http.post(
+            path, headers=headers, content=mutations.mutated(body, random.Random(seed))
+        )
+        assert response.status_code < 500, (seed, response.text, server.events("unexpected error"))
+        statuses[response.status_code] += 1
+        yield response
+    print(dict(statuses))
+    assert min(statuses) < 300
+    assert statuses[422]
+
+
+def test_mutated_queries_crash_nothing(server, roads, long_form):
+    points = scatter(4)
+    plain = {"index": "roads", "points": points.tolist()}
+    rich = {
+        "k": 2,
+        "where": {"width": {"gte": 2}},
+        "fields": ["closest", "properties"],
+        "exclude": ["0-1"] * 4,
+    }
+    near = {"radius": 90, "match": {"kind": ["road"] * 4}, "metric": "l1", "crs": "planar"}
+    columns = {"x": points[:, 0], "y": points[:, 1], "exclude": roads.ids[:4]}
+    requests = [
+        *(("/query", {}, json.dumps(plain | more).encode()) for more in ({}, rich, near)),
+        ("/query", {"content-encoding": "gzip"}, gzip.compress(json.dumps(plain).encode(), 0, mtime=0)),
+        ("/query?index=roads&k=2", NPY, npy(points)),
+        ("/query?index=roads", ARROW, arrow(pa.table(columns))),
+        ("/query?index=roads", ARROW, arrow(pa.table({"at": points.tolist()}))),
+    ]
+    for response in post_mutants(server, requests, 10_000 if long_form else 700):
+        assert response.is_success or response.json()["code"]
+    roads.check(points, server.query("roads", points))
+
+
+def test_mutated_uploads_crash_no_server(launch, long_form):
+    """With no worker, nothing is built. The next test covers what the build would read."""
+    server = launch.server(redis=f"unix://{launch.folder}/absent")
+    body = json.dumps({"name": "a", "metric": "l1", "shapes": Roads(2).records}).encode()
+    form = httpx.Request("POST", server.url, data={"seed": "1"}, files={"file": ("a.csv", b"x,y\n1,2\n")})
+    requests = [("/index", {}, body), ("/index", {"content-type": form.headers["content-type"]}, form.read())]
+    for response in post_mutants(server, requests, 10_000 if long_form else 200):
+        if response.is_success:
+            assert server.http.delete(response.headers["location"]).is_success
+    assert not list(launch.models.glob(".work/*"))
+
+
+def write_indexes(folder):
+    shapes = Shapes.from_records(Roads(40).records)
+    for effort in ("quick", "standard"):
+        Index.build(shapes, effort=effort).save(folder / f"{effort}.gci")
+
+
+def write_uploads(folder):
+    for format in ("csv", "parquet", "jsonl", "geojson", "gpkg", "fgb", "zip"):
+        write_map(Roads(5), folder, format)
+    for format in ("obj", "stl", "ply", "glb"):
+        trimesh.creation.box().export(folder / f"box.{format}")
+    np.save(folder / "points.npy", scatter(5))
+
+
+@pytest.mark.parametrize(("sort", "write"), [("index", write_indexes), ("upload", write_uploads)])
+def test_mutated_files_are_read_or_refused(tmp_path, long_form, sort, write):
+    write(tmp_path)
+    command = [sys.executable, "-P", mutations.__file__, sort, tmp_path, "10000" if long_form else "240"]
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=2 * PATIENCE)
+    assert result.returncode == 0, (tmp_path / "last").read_text() + result.stderr[-3000:]
+    print(result.stdout)
+    assert set(json.loads(result.stdout)) == {"read", "refused"}
