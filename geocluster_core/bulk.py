@@ -198,7 +198,9 @@ def mirrored(source: Path, target: Path) -> Iterator[list[tuple[Path, Path]]]:
         raise InputError(f"there are no .parquet files in {source}")
     if target.is_relative_to(source) or (target.exists() and any(target.iterdir())):
         raise InputError(f"{target} must be a new or empty folder, outside {source}")
-    with TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
+    with TemporaryDirectory(
+        prefix=f".{target.name}.", dir=target.parent, ignore_cleanup_errors=True
+    ) as scratch:
         draft = Path(scratch, "answers")
         pairs = [(file, draft / file.relative_to(root)) for file in files]
         for _, answers in pairs:

@@ -8,12 +8,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
 from geocluster_core.bulk import Job, Progress, Runner, mirrored
-from geocluster_core.errors import DeviceError, require
+from geocluster_core.errors import DeviceError, InputError, require
 from geocluster_core.index import Index
 from geocluster_core.options import Device
 
@@ -37,14 +37,16 @@ def connected(address: str) -> Iterator[None]:
 class Actor:
     """Loads the index once, then answers files."""
 
-    def __init__(self, job: Job, index_file: Any, device: Device) -> None:
-        with NamedTemporaryFile() as copy:
-            Path(copy.name).write_bytes(require("ray", "ray").get(index_file))
-            self.runner = Runner(job, Index.load(copy.name, device=device, threads=1))
+    def __init__(self, job: Job, index_path: Path, device: Device) -> None:
+        self.runner = Runner(job, Index.load(index_path, device=device, threads=1))
 
-    def __call__(self, files: dict[str, Any]) -> dict[str, list[int]]:
-        pairs = zip(files["source"], files["target"], strict=True)
-        return {"points": [self.runner.write_member(Path(source), Path(target)) for source, target in pairs]}
+    def __call__(self, file: dict[str, Any]) -> dict[str, list[Any]]:
+        """A fault of the file comes back as data: raised, it would be lost in Ray's tracebacks."""
+        try:
+            points = self.runner.write_member(Path(file["source"].item()), Path(file["target"].item()))
+        except (InputError, OSError) as error:
+            return {"points": [0], "error": [str(error)]}
+        return {"points": [points], "error": [""]}
 
 
 def write_folder(
@@ -52,7 +54,7 @@ def write_folder(
 ) -> int:
     """Do what `Runner.write_folder` does, with an actor on each GPU of the cluster, or else on each core.
 
-    Every node must see `source` and `target` at these paths. The index travels through Ray.
+    Every node must see `source` and `target` at these paths. A copy of the index waits beside `target`.
     """
     ray = require("ray", "ray")
     resources = ray.cluster_resources()
@@ -62,19 +64,24 @@ def write_folder(
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.execution_no_progress_timeout_s = -1  # Ray sees no progress within a long file.
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
     points = 0
-    with mirrored(source, target) as pairs:
+    with mirrored(source, target) as pairs, TemporaryDirectory(prefix=".", dir=target.parent) as shared:
+        copy = Path(shared, "index.gci").absolute()
+        Index.load(index_path, device="cpu").save(copy)
         files = [{"source": str(file), "target": str(answers)} for file, answers in pairs]
         actors = min(len(files), gpus or max(int(resources.get("CPU", 0)), 1))
-        counts = ray.data.from_items(files, override_num_blocks=len(files)).map_batches(
+        outcomes = ray.data.from_items(files, override_num_blocks=len(files)).map_batches(
             Actor,
-            fn_constructor_args=(job, ray.put(index_path.read_bytes()), device if gpus else "cpu"),
+            fn_constructor_args=(job, copy, device if gpus else "cpu"),
             batch_size=1,
             compute=ray.data.ActorPoolStrategy(size=actors),
             num_cpus=1,
             num_gpus=1 if gpus else 0,
         )
-        for done, count in enumerate(counts.iter_rows(), start=1):
-            points += count["points"]
+        for done, outcome in enumerate(outcomes.iter_rows(), start=1):
+            if outcome["error"]:
+                raise InputError(outcome["error"])
+            points += outcome["points"]
             progress(done, len(files))
     return points

@@ -105,6 +105,13 @@ def test_degrees_are_brought_into_the_crs_of_the_index(answer, tmp_path):
     assert (row["time"], row["ele"], row["distance"]) == ("2020-01-02T03:04:05Z", "12", "3.001")
 
 
+def test_degrees_that_nothing_names_are_not_taken_for_the_metres_of_a_projected_index(answer):
+    index = roads("EPSG:32631", 500_000)
+    with pytest.raises(InputError, match="`crs`"):
+        answer("x,y\n3.001,42.5\n", index)
+    assert answer("x,y\n3.5,42.5\n", index, crs="EPSG:32631")[1] == "3.5,42.5,007,499996.5"
+
+
 def test_an_error_counts_rows_from_the_start_of_the_file(answer, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 64)
     index = Index.build(Shapes.points([[0, 0]], "EPSG:4326"), effort="quick")

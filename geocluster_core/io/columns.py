@@ -21,6 +21,7 @@ SPELLINGS = {
     "lon": "lon|lng|long|longitude",
     "lat": "lat|latitude",
 }
+AMONG_WORDS = "(.*_|decimal|gps)?({})(_.*)?"  # As in stop_lon.
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 EXPECTED = "lon and lat, x and y, or WKT"
 
@@ -89,12 +90,13 @@ def locate(names: Sequence[str], columns: str | None = None, geographic: bool = 
         chosen = tuple(named(names, name) for name in columns.split(","))
         if len(chosen) > 3:
             raise InputError("`columns` takes one geometry column, or coordinates as x,y or x,y,z")
-        if degrees := _degrees(chosen):
+        if degrees := _degrees(chosen, AMONG_WORDS):
             return Position(degrees.names + chosen[2:], degrees=True)
         return Position(chosen)
     if geometry := find(names, SPELLINGS["geometry"]):
         return Position((geometry,))
-    return (_degrees(names) or _axes(names)) if geographic else (_axes(names) or _degrees(names))
+    first, second = (_degrees, _axes) if geographic else (_axes, _degrees)
+    return first(names) or second(names) or _degrees(names, AMONG_WORDS)
 
 
 def _axes(names: Sequence[str]) -> Position | None:
@@ -102,17 +104,19 @@ def _axes(names: Sequence[str]) -> Position | None:
     return Position((x, y, z) if z else (x, y)) if x and y else None
 
 
-def _degrees(names: Sequence[str]) -> Position | None:
-    """`lon` and `lat` themselves, else names that hold those words, such as `stop_lon`."""
-    for pattern in ("{}", r"(.*_|decimal|gps)?({})(_.*)?"):
-        lon, lat = (find(names, pattern.format(SPELLINGS[axis])) for axis in ("lon", "lat"))
-        if lon and lat and lon != lat:
-            return Position((lon, lat), degrees=True)
-    return None
+def _degrees(names: Sequence[str], pattern: str = "{}") -> Position | None:
+    lon, lat = (find(names, pattern.format(SPELLINGS[axis])) for axis in ("lon", "lat"))
+    return Position((lon, lat), degrees=True) if lon and lat and lon != lat else None
 
 
 def is_text(column: pa.ChunkedArray) -> bool:
     return column.type in (pa.string(), pa.large_string())
+
+
+def may_hold(text: pa.StringArray, characters: str) -> bool:
+    """False only if no cell has any of these ASCII characters. Far quicker than matching each cell."""
+    cells = bytes(text.buffers()[2] or b"")
+    return any(character in cells for character in characters.encode())
 
 
 def numbers(table: pa.Table, names: Sequence[str], start: int = 0) -> NDArray[np.float64]:

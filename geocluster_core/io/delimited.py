@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from geocluster_core.errors import InputError
-from geocluster_core.io.columns import EXPECTED, distinct, id_column, locate
+from geocluster_core.io.columns import EXPECTED, distinct, id_column, locate, may_hold
 from geocluster_core.io.layer import Layer, reading
 from geocluster_core.io.options import FileOptions, ReadOptions
 
 SEPARATORS = ",;\t|"
+UNNAMED = "column_"
 HEAD_CHARACTERS = 1 << 16
 BLOCK_BYTES = 1 << 20
 
@@ -48,12 +49,16 @@ def read_csv(path: Path, options: ReadOptions, geographic: bool) -> Layer:
     longest_row = min(path.stat().st_size + BLOCK_BYTES, 64 * BLOCK_BYTES)
     table = pa.Table.from_batches(_batches(path, header, options, longest_row), _schema(header))
     ids = id_column(header.names, options.id_column)
-    columns = dict(zip(header.names, table.columns, strict=True))
+    columns = {
+        name: table[name]
+        for name in header.names
+        if not (name.startswith(UNNAMED) and table[name].null_count == len(table))
+    }
     for name, column in columns.items():
         if name == ids:
             columns[name] = column.cast(pa.int64()) if _all_match(column, INTEGER) else column
         elif name not in header.position[:2]:
-            columns[name] = _typed(column, header.separator)
+            columns[name] = _typed(column.combine_chunks(), header.separator)
     return Layer.of(pa.table(columns))
 
 
@@ -72,7 +77,7 @@ def _find_header(head: str, options: FileOptions, geographic: bool) -> Header:
             if options.columns and options.columns.split(",")[0].casefold() not in map(str.casefold, cells):
                 continue
             if position := locate(cells, options.columns, geographic):
-                names = distinct(cell or f"column_{i + 1}" for i, cell in enumerate(cells))
+                names = distinct(cell or f"{UNNAMED}{i + 1}" for i, cell in enumerate(cells))
                 return Header(separator, number, names, position.names)
     if not head.strip():
         raise InputError("the csv file is empty")
@@ -139,17 +144,17 @@ def _all_match(column: pa.Array, pattern: str) -> bool:
 
 def _with_decimal_points(column: pa.Array, separator: str) -> pa.Array:
     """Turn decimal commas into points, unless the commas may separate thousands."""
+    if not may_hold(column, ","):
+        return column
     commas = column.filter(pc.match_substring(column, ","))
-    if (
-        not len(commas)
-        or pc.any(pc.match_substring_regex(column, r"^[-+]?\d*\.\d+$")).as_py()
-        or (separator != ";" and _all_match(commas, r"[-+]?[1-9]\d{0,2}(,\d{3})+"))
+    if pc.any(pc.match_substring_regex(column, r"^[-+]?\d*\.\d+$")).as_py() or (
+        separator != ";" and _all_match(commas, r"[-+]?[1-9]\d{0,2}(,\d{3})+")
     ):
         return column
     return pc.replace_substring_regex(column, r"^([-+]?\d*),(\d+([eE][-+]?\d+)?)$", r"\1.\2")
 
 
-def _typed(column: pa.ChunkedArray, separator: str) -> pa.ChunkedArray:
+def _typed(column: pa.Array, separator: str) -> pa.Array:
     values = pc.if_else(pc.is_in(column, MISSING), NO_TEXT, column)
     if separator != ",":
         values = _with_decimal_points(values, separator)

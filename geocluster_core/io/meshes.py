@@ -33,11 +33,22 @@ def read_scene(path: Path, format: str) -> list[SceneObject]:
             raise InputError(f"the object {node!r} is made of lines, and a scene may hold only surfaces")
         # Not `trimesh.transform_points`, which ignores transforms that it finds small.
         vertices = geometry.vertices @ transform[:3, :3].T + transform[:3, 3]
+        if format == "stl":
+            vertices = _without_noise(vertices)
         faces = getattr(geometry, "faces", None)
         if faces is not None and np.linalg.det(transform) < 0:
             faces = faces[:, ::-1]  # A mirror turns the surface inside out.
         objects.append(SceneObject(str(node), np.asarray(vertices), faces))
     return objects
+
+
+def _without_noise(vertices: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Round to 40 bits of the model's reach, so that a closed STL surface is seen to be closed.
+
+    STL repeats a corner for each face, and CAD programs write it as 0 for one and as 1e-16 for another.
+    """
+    step = np.spacing(np.abs(vertices).max()) * 2**12
+    return np.asarray((vertices / step).round() * step)
 
 
 def open_vertices(path: Path, format: str) -> Layer:

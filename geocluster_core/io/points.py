@@ -12,6 +12,7 @@ from geocluster_core.io.arrow import coordinates
 from geocluster_core.io.columns import Position
 from geocluster_core.io.delimited import stream_csv
 from geocluster_core.io.documents import document_layer, read_document
+from geocluster_core.io.geometry import UNNAMED_DEGREES, could_be_degrees
 from geocluster_core.io.layer import LONGITUDE_LATITUDE, Layer
 from geocluster_core.io.npy import open_npy
 from geocluster_core.io.options import JSON_FORMATS, MAP_FORMATS, FileOptions, format_of
@@ -28,10 +29,14 @@ class PointColumns:
     crs: str | None
     dimensions: int
     drop_z: bool
+    # The file names no CRS, and the index is projected far from where degrees would land.
+    refuses_degrees: bool
 
     def points(self, table: pa.Table, start: int = 0) -> NDArray[np.float64]:
         """A point for each row, and NaN where a row has none. Messages count rows from `start`."""
         points = coordinates(table, self.position, start)
+        if self.refuses_degrees and could_be_degrees(points):
+            raise InputError(f"{UNNAMED_DEGREES}, or to {self.crs} if they are not")
         if self.drop_z:
             points = points[:, :2]
         if points.shape[1] == self.dimensions:
@@ -56,8 +61,15 @@ def open_points(
             "the points are longitudes and latitudes, and the index has no CRS to bring them into: build it"
             " with one, or set the `crs` option to planar if the points are already in its coordinates"
         )
-    crs = index.crs and (system.name or index.crs)
-    return layer, PointColumns(position, crs, index.dimensions, options.drop_z)
+    lowest, highest = np.array(index.bounds)
+    remote = bool(index.crs and not index.geographic and np.maximum(lowest, -highest).max() > 1000)
+    return layer, PointColumns(
+        position,
+        crs=index.crs and (system.name or index.crs),
+        dimensions=index.dimensions,
+        drop_z=options.drop_z,
+        refuses_degrees=remote and not (crs or system.name),
+    )
 
 
 def _open(path: Path, format: str, options: FileOptions, geographic: bool) -> Layer:

@@ -14,7 +14,7 @@ from geocluster_core.errors import InputError
 from geocluster_core.io.columns import JSON, Position, id_column, locate, numbers
 from geocluster_core.io.delimited import read_csv
 from geocluster_core.io.documents import Document, document_layer, read_document
-from geocluster_core.io.geometry import from_geojson, geometries
+from geocluster_core.io.geometry import UNNAMED_DEGREES, could_be_degrees, from_geojson, geometries
 from geocluster_core.io.layer import LONGITUDE_LATITUDE, Layer
 from geocluster_core.io.layouts import sized_shapes
 from geocluster_core.io.npy import open_npy
@@ -24,9 +24,6 @@ from geocluster_core.options import Edges
 from geocluster_core.shapes import Shapes
 from geocluster_core.shapes.crs import Crs
 from geocluster_core.shapes.labels import to_columns
-
-# Within this many degrees of (0, 0) there is only open sea.
-OPEN_SEA = 4
 
 
 def read(path: Path, format: str | None, options: ReadOptions, untrusted: bool) -> Shapes:
@@ -136,12 +133,8 @@ def _from_geometries(
 
 def _refuse_unnamed_degrees(coordinates: NDArray[np.float64]) -> None:
     """Without a CRS a file is planar, and longitudes and latitudes would give distances in degrees."""
-    reach = np.abs(coordinates).max(axis=0, initial=0)
-    if (reach <= (180.001, 90.001)).all() and reach.max() > OPEN_SEA and (coordinates % 1).any():
-        raise InputError(
-            "the file names no CRS, and its coordinates could be degrees: set the `crs` option to"
-            " EPSG:4326 if they are longitude and latitude, or to planar if they are not"
-        )
+    if could_be_degrees(coordinates):
+        raise InputError(f"{UNNAMED_DEGREES}, or to planar if they are not")
 
 
 def _labelled(shapes: Shapes, ids: Sequence[Any], properties: dict[str, list[Any]]) -> Shapes:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pyproj
 import shapely
 
-from geocluster_core.io.columns import JSON, NUMBER, distinct, is_text
+from geocluster_core.io.columns import JSON, NUMBER, distinct, is_text, may_hold
 from geocluster_core.io.geometry import geometries
 from geocluster_core.io.layer import LONGITUDE_LATITUDE
 from geocluster_core.io.points import PointColumns
@@ -21,8 +21,8 @@ from geocluster_core.shapes.crs import Crs
 # Each takes at least one table, all with the same columns.
 Writer = Callable[[BinaryIO, Iterable[pa.Table], PointColumns], None]
 
-FORMULA = r"^[-+=@\t\r]"
-NEEDS_QUOTES = r'[",;\t\r\n]'
+FORMULA_STARTS = "-+=@\t\r"
+NEED_QUOTES = '",;\t\r\n'
 
 
 def write_csv(file: BinaryIO, tables: Iterable[pa.Table], source: PointColumns) -> None:
@@ -58,12 +58,15 @@ def _csv_cells(column: pa.Array) -> pa.Array:
     if not is_text(column):
         column = pc.if_else(column.is_valid(), _json_cells(column), None)
     text = column.cast(pa.string())
-    if pc.any(pc.match_substring_regex(text, FORMULA)).as_py():
-        defused = pc.replace_substring_regex(text, FORMULA, r"'\0", max_replacements=1)
-        text = pc.if_else(pc.match_substring_regex(text, NUMBER), text, defused)
-    if pc.any(needs_quotes := pc.match_substring_regex(text, NEEDS_QUOTES)).as_py():
+    if may_hold(text, FORMULA_STARTS):
+        formulas = pc.and_not(
+            pc.match_substring_regex(text, f"^[{FORMULA_STARTS}]"), pc.match_substring_regex(text, NUMBER)
+        )
+        if formulas.true_count:
+            text = pc.if_else(formulas, pc.binary_join_element_wise("'", text, ""), text)
+    if may_hold(text, NEED_QUOTES):
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-        text = pc.if_else(needs_quotes, quoted, text)
+        text = pc.if_else(pc.match_substring_regex(text, f"[{NEED_QUOTES}]"), quoted, text)
     return text
 
 

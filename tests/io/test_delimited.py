@@ -13,6 +13,7 @@ SAVED = {
     "long names with units": CLEAN.replace("lon,lat", "Longitude (deg),Latitude (deg)"),
     "prefixed names": CLEAN.replace("lon,lat", "stop_lon,stop_lat"),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n   \n"),
+    "trailing commas": CLEAN.replace("\n", ",\n"),
     "a title": "Stops, as surveyed\n,,,\n" + CLEAN,
     "a separator line": "sep=,\n" + CLEAN,
     "quoted decimal commas": 'id,lon,lat,width\n"007","24,9432","60,1665",2.5\n12,"24,95","60,17",N/A',

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 import trimesh
 
@@ -22,6 +23,13 @@ def test_the_objects_of_a_scene_are_shapes_in_their_places(read, format):
         scene.add_geometry(trimesh.creation.box([2, 2, 2]), name, name, transform=place)
     shapes = read(f"cart.{format}", scene.export(file_type=format))
     assert (shapes.ids, distances(shapes, [0, 0, 0])) == (["wheel", "axle", "nut"], [9, 19, 29])
+
+
+def test_rounding_noise_does_not_open_an_stl_surface(read):
+    corners = trimesh.creation.box([2, 2, 2]).triangles.reshape(-1, 3) + 1
+    corners[::2] += 3e-16
+    soup = trimesh.Trimesh(corners, np.arange(36).reshape(-1, 3), process=False)
+    assert distances(read("part.stl", soup.export(file_type="stl")), [1, 1, 0.5], signed=True) == [-0.5]
 
 
 def test_materials_do_not_split_an_object(read):
