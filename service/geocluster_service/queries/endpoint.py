@@ -15,6 +15,7 @@ from geocluster_service.queries.arrow import ArrowQuery
 from geocluster_service.queries.batcher import BATCH_RESULTS, Batcher
 from geocluster_service.queries.json import JsonQuery
 from geocluster_service.queries.npy import NpyQuery
+from geocluster_service.queries.packed import PackedQuery
 from geocluster_service.queries.query import Query
 from geocluster_service.settings import Settings
 from geocluster_service.web.exchange import Exchange
@@ -22,7 +23,9 @@ from geocluster_service.web.exchange import Exchange
 T = TypeVar("T")
 
 LIGHT_BYTES = 2**17
-KINDS: dict[bytes, type[Query]] = {kind.media_type: kind for kind in (JsonQuery, NpyQuery, ArrowQuery)}
+KINDS: dict[bytes, type[Query]] = {
+    kind.media_type: kind for kind in (JsonQuery, NpyQuery, ArrowQuery, PackedQuery)
+}
 
 
 class QueryEndpoint:

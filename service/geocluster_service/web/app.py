@@ -7,6 +7,7 @@ from typing import NoReturn
 from fastapi import FastAPI, Request
 from starlette.exceptions import HTTPException
 
+from geocluster_service.console import routes as console
 from geocluster_service.queries.endpoint import QueryEndpoint
 from geocluster_service.service import Service
 from geocluster_service.web import openapi, routes
@@ -31,6 +32,7 @@ def create_app(service: Service) -> Gateway:
     )
     api.state.service = service
     api.include_router(routes.router)
+    api.include_router(console.router)
     api.openapi = cache(lambda: openapi.document(api))  # type: ignore[method-assign]
     query = QueryEndpoint(service.settings, service.catalog, service.admission, service.metrics)
     return Gateway(api, query, Access(service.settings), service.metrics)

@@ -1,0 +1,109 @@
+"""A served index, with the options and results of a local one. Neither torch nor Numba is loaded.
+
+Each call is written once, in `calls`, as steps that do no I/O. The two clients only carry the steps out.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import closing
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import httpx
+
+from geocluster_service.client.calls import Calls, Description
+from geocluster_service.client.steps import ServerError, Steps
+
+__all__ = ["AsyncClient", "Client", "Description", "ServerError"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Call = Callable[Concatenate[Calls[Any], P], Steps[T]]
+
+
+def _blocking(call: Call[P, T]) -> Callable[Concatenate["Client", P], T]:
+    @wraps(call)
+    def run(self: "Client", /, *arguments: P.args, **options: P.kwargs) -> T:
+        with closing(call(self, *arguments, **options)) as steps:
+            outcome = None
+            try:
+                while True:
+                    step = steps.send(outcome)
+                    try:
+                        outcome = (
+                            self.http.send(step) if isinstance(step, httpx.Request) else time.sleep(step)
+                        )
+                    except httpx.TransportError as error:
+                        outcome = error
+            except StopIteration as end:
+                result: T = end.value
+                return result
+
+    return run
+
+
+def _awaitable(call: Call[P, T]) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    @wraps(call)
+    async def run(self: "AsyncClient", /, *arguments: P.args, **options: P.kwargs) -> T:
+        with closing(call(self, *arguments, **options)) as steps:
+            outcome = None
+            try:
+                while True:
+                    step = steps.send(outcome)
+                    doing = self.http.send(step) if isinstance(step, httpx.Request) else asyncio.sleep(step)
+                    try:
+                        outcome = await doing
+                    except httpx.TransportError as error:
+                        outcome = error
+            except StopIteration as end:
+                result: T = end.value
+                return result
+
+    return run
+
+
+class Client(Calls[httpx.Client]):
+    """One index on one server. Threads may share a client."""
+
+    _connect = httpx.Client
+
+    query = _blocking(Calls._query)
+    within = _blocking(Calls._within)
+    build = _blocking(Calls._build)
+    describe = _blocking(Calls._describe)
+    roll_back = _blocking(Calls._roll_back)
+    delete = _blocking(Calls._delete)
+    indexes = _blocking(Calls._indexes)
+
+    def close(self) -> None:
+        self.http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(Calls[httpx.AsyncClient]):
+    """`Client` for asyncio. Tasks may share one, and the server batches their queries."""
+
+    _connect = httpx.AsyncClient
+
+    query = _awaitable(Calls._query)
+    within = _awaitable(Calls._within)
+    build = _awaitable(Calls._build)
+    describe = _awaitable(Calls._describe)
+    roll_back = _awaitable(Calls._roll_back)
+    delete = _awaitable(Calls._delete)
+    indexes = _awaitable(Calls._indexes)
+
+    async def close(self) -> None:
+        await self.http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -1,0 +1,173 @@
+"""What a client does, as steps that it can take with or without `await`."""
+
+import os
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Generic, TypeVar, cast
+from urllib.parse import quote
+
+import httpx
+import msgspec
+
+from geocluster_core.errors import InputError, LimitError
+from geocluster_core.options import QueryOptions, plain
+from geocluster_core.results import Found, IndexInfo, Within
+from geocluster_core.terminal import Report, progress_bar
+from geocluster_service.client.chunks import Answer, Question, joined, renumber
+from geocluster_service.client.steps import ServerError, Steps, error_of, exchange
+from geocluster_service.packing import MEDIA_TYPE
+from geocluster_service.problems import Problem, RefusalError
+
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+
+POLL_SECONDS = 0.2
+
+
+class Description(msgspec.Struct, frozen=True):
+    """An index as the server has it. With an `error`, the version is an older one, or None."""
+
+    name: str
+    version: int | None
+    created: datetime | None
+    build_seconds: float | None
+    device: str | None
+    info: IndexInfo | None
+    error: Problem | None
+
+
+class _Job(msgspec.Struct):
+    id: str
+    status: str
+    stage: str | None
+    progress: float
+    error: Problem | None
+
+
+class Calls(Generic[Http]):
+    _connect: Callable[..., Http]
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        index: str = "default",
+        *,
+        api_key: str | None = None,
+        timeout: float | None = 90.0,
+        retries: int = 5,
+        chunk: int = 250_000,
+        **http: Any,
+    ) -> None:
+        """`chunk` is the most points times k in one request. Further options go to httpx."""
+        if not url.lower().startswith(("http://", "https://")):
+            raise InputError("the server's address must start with http:// or https://")
+        self.index, self._retries, self._chunk = index, retries, chunk
+        self._path = f"/index/{quote(index, safe='')}"
+        self.http: Http = self._connect(base_url=url, timeout=timeout, **http)
+        if api_key:
+            self.http.headers["authorization"] = f"Bearer {api_key.strip()}"
+
+    def _query(
+        self, points: Any, k: int = 1, *, exclude: Any = None, match: Any = None, **options: Any
+    ) -> Steps[Found]:
+        """The k nearest shapes of each point, as from `Index.query`."""
+        if options.get("radius") is not None:
+            raise InputError("for every shape within a radius, call within; to limit k, pass max_distance")
+        return cast("Steps[Found]", self._ask(points, {"k": k, **options}, exclude, match))
+
+    def _within(
+        self, points: Any, radius: float, *, exclude: Any = None, match: Any = None, **options: Any
+    ) -> Steps[Within]:
+        """Every shape no further than `radius` from each point, as from `Index.within`."""
+        if radius is None:
+            raise InputError("radius must be a number")
+        return cast("Steps[Within]", self._ask(points, {"radius": radius, **options}, exclude, match))
+
+    def _build(self, shapes: Any, progress: Report | None = None, **options: Any) -> Steps[Description]:
+        """Upload a file, shape records or GeoJSON, and wait until the new version serves.
+
+        The options are those of `Index.build` and `Shapes.read`. `progress(stage, fraction)` replaces the
+        bar that a long build shows on a terminal.
+        """
+        with progress_bar(progress) as report:
+            report("uploading", 0.0)
+            response = yield from self._upload(shapes, options)
+            while (job := msgspec.json.decode(response.content, type=_Job)).status != "succeeded":
+                if job.error:
+                    raise error_of(job.error)
+                if job.status == "canceled":
+                    raise RefusalError("canceled", f"job {job.id} was canceled")
+                report(job.stage or job.status, job.progress)
+                yield POLL_SECONDS
+                response = yield from self._send("GET", f"/jobs/{job.id}")
+            report("done", 1.0)
+        description = yield from self._describe()
+        if description.error:
+            raise error_of(description.error)
+        return description
+
+    def _describe(self) -> Steps[Description]:
+        """The version that serves, and the report of its build."""
+        response = yield from self._send("GET", self._path)
+        return msgspec.json.decode(response.content, type=Description)
+
+    def _roll_back(self) -> Steps[Description]:
+        """Serve the previous version. A second call undoes the first."""
+        response = yield from self._send("POST", f"{self._path}/rollback")
+        return msgspec.json.decode(response.content, type=Description)
+
+    def _delete(self) -> Steps[None]:
+        """Delete every version of the index."""
+        yield from self._send("DELETE", self._path)
+
+    def _indexes(self) -> Steps[list[Description]]:
+        """Every index on the server."""
+        response = yield from self._send("GET", "/index")
+        return msgspec.convert(response.json()["indexes"], list[Description])
+
+    def _ask(self, points: Any, given: dict[str, Any], exclude: Any, match: Any) -> Steps[Found | Within]:
+        """Rows mean something only within a version, so a swap between chunks starts the query again."""
+        options = QueryOptions.parse(given)
+        question = Question(self.index, points, options, exclude, match)
+        for _ in range(self._retries + 1):
+            answers = yield from self._ask_in_chunks(question, max(1, self._chunk // options.k))
+            if len({answer.summary.job for answer in answers}) == 1:
+                return joined(answers)
+        raise ServerError(f"index {self.index!r} was replaced during every attempt at the query", "conflict")
+
+    def _ask_in_chunks(self, question: Question, size: int) -> Steps[list[Answer]]:
+        """Chunks shrink until they fit the server's limits."""
+        answers: list[Answer] = []
+        start, count = 0, len(question.points)
+        while start < count or not answers:
+            size = min(size, count - start)
+            body = question.body(slice(start, start + size))
+            try:
+                response = yield from self._send("POST", "/query", content=body, media_type=MEDIA_TYPE)
+            except InputError as error:
+                if not isinstance(error, LimitError) or size <= 1:
+                    renumber(error, start)
+                    raise
+                size //= 2
+            else:
+                answers.append(Answer(response.content))
+                start += size
+        return answers
+
+    def _upload(self, shapes: Any, options: dict[str, Any]) -> Steps[httpx.Response]:
+        params = {name: value for name, value in options.items() if value is not None} | {"name": self.index}
+        if isinstance(shapes, str | os.PathLike):
+            with Path(shapes).open("rb") as file:
+                return (yield from self._send("POST", "/index", params=params, files={"file": file}))
+        try:
+            body = msgspec.json.encode(
+                shapes if isinstance(shapes, dict) else {"shapes": shapes}, enc_hook=plain
+            )
+        except TypeError as error:
+            raise InputError(f"shapes must be a path, a list of records or GeoJSON: {error}") from None
+        return (yield from self._send("POST", "/index", params=params, content=body))
+
+    def _send(self, method: str, path: str, media_type: str = "", **parts: Any) -> Steps[httpx.Response]:
+        headers = {"content-type": media_type} if media_type else None
+        request = self.http.build_request(method, path, headers=headers, **parts)
+        return exchange(request, self._retries, repeatable=method == "GET" or path == "/query")

@@ -1,0 +1,42 @@
+"""A JSON query whose points travel beside it as an array, answered with the columns of its result."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geocluster_core.errors import InputError
+from geocluster_core.results import COLUMNS, IndexInfo
+from geocluster_service.catalog import Served
+from geocluster_service.packing import MEDIA_TYPE, pack, unpack
+from geocluster_service.queries.batcher import Answer
+from geocluster_service.queries.json import JsonQuery
+
+
+class PackedQuery(JsonQuery):
+    media_type = MEDIA_TYPE.encode()
+
+    def open(self, body: bytes) -> None:
+        document, arrays = unpack(body)
+        super().open(document)
+        if self.count or "points" not in arrays or arrays["points"].ndim != 2:
+            raise InputError('"points" must be an array of shape (n, dimensions), and [] in the JSON')
+        self._points = arrays["points"]
+        self.count = len(self._points)
+
+    def points(self, info: IndexInfo) -> NDArray[Any]:
+        return self._points
+
+    def encode(self, served: Served, answer: Answer) -> bytes:
+        """Ids and properties are sent once for each of the `distinct` rows, however often it matched."""
+        result = answer.result[answer.points]
+        distinct = np.unique(result.rows)
+        columns = {name: getattr(result, name, None) for name in (*COLUMNS, "offsets")}
+        document = {
+            "job": served.version.job,
+            "exact": result.exact,
+            "device": result.device,
+            "labels": {name: look_up(distinct) for name, look_up in result.lookups.items()},
+        }
+        arrays = {name: column for name, column in columns.items() if column is not None}
+        return pack(document, {"distinct": distinct, **arrays})
