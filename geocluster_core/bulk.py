@@ -76,6 +76,7 @@ class Runner:
         """As `write`, to a file that appears only once it is complete."""
         if target.exists() and target.samefile(source):
             raise InputError(f"{target} is the input: write the answers to another file")
+        target.parent.stat()  # Else the error would name the hidden draft.
         with replacing(target) as file:
             return self.write(source, file, progress)
 

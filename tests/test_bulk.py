@@ -57,7 +57,7 @@ def test_rows_keep_their_columns_and_their_order_even_without_a_point_or_a_match
 
 
 def test_no_points_give_only_a_header(answer):
-    assert answer("x,y\n", k=2) == ["x,y,nearest_id,rank,distance"]
+    assert answer("x,y\n", k=2) == answer("x,y", k=2) == ["x,y,nearest_id,rank,distance"]
 
 
 def test_every_field_has_columns(answer):

@@ -33,6 +33,7 @@ class Header(NamedTuple):
     lines_above: int
     names: list[str]
     position: tuple[str, ...]
+    ends_the_file: bool
 
 
 def stream_csv(path: Path, options: FileOptions, geographic: bool) -> Layer:
@@ -78,7 +79,8 @@ def _find_header(head: str, options: FileOptions, geographic: bool) -> Header:
                 continue
             if position := locate(cells, options.columns, geographic):
                 names = distinct(cell or f"{UNNAMED}{i + 1}" for i, cell in enumerate(cells))
-                return Header(separator, number, names, position.names)
+                ends_the_file = not line.endswith("\n") and len(head) < HEAD_CHARACTERS
+                return Header(separator, number, names, position.names, ends_the_file)
     if not head.strip():
         raise InputError("the csv file is empty")
     raise InputError(
@@ -93,6 +95,8 @@ def _schema(header: Header) -> pa.Schema:
 
 def _batches(path: Path, header: Header, options: FileOptions, block_bytes: int) -> Iterator[pa.RecordBatch]:
     """Rows that are not blank, with cells trimmed, empty cells null, and decimal points in coordinates."""
+    if header.ends_the_file:
+        return  # Arrow refuses a lone line with no end.
     last_cell = b""
     with reading(path, "csv", pa.ArrowException):
         for batch in pyarrow.csv.open_csv(

@@ -35,6 +35,8 @@ def open_map(path: Path, format: str, options: FileOptions, points: bool, key: s
     """
     with reading(path, format, *FAILURES):
         source, name = _choose_layer(path, format, options.layer, points)
+        if format == "shp":
+            _refuse_short_shapefile(path)
         info = pyogrio.read_info(source, layer=name)
         stream = partial(
             pyogrio.open_arrow,
@@ -50,11 +52,23 @@ def open_map(path: Path, format: str, options: FileOptions, points: bool, key: s
             schema = reader.schema
 
     def batches() -> Iterator[pa.RecordBatch]:
+        rows = 0
         with reading(path, format, *FAILURES), stream() as (_, reader):
-            yield from reader
+            for batch in reader:
+                rows += len(batch)
+                yield batch
+        if format == "fgb" and rows < info["features"]:  # GDAL stops there without a word.
+            raise InputError(f"the file is cut short, after {rows:,} of its {info['features']:,} features")
 
     layer = Layer(schema, batches(), info["features"], info["geometry_name"] or "wkb_geometry", info["crs"])
     return _without_unused_columns(layer) if format == "gpx" else layer
+
+
+def _refuse_short_shapefile(path: Path) -> None:
+    """GDAL would give null geometries for what is missing. The header has the length, in 16-bit words."""
+    with path.open("rb") as file:
+        if path.stat().st_size < 2 * int.from_bytes(file.read(28)[24:], "big"):
+            raise InputError("the Shapefile is cut short")
 
 
 def _without_unused_columns(layer: Layer) -> Layer:

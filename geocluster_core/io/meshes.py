@@ -78,4 +78,14 @@ def _load(path: Path, format: str) -> Any:
         )
     if not scene.graph.nodes_geometry:
         raise InputError(f"found no vertices in the {format} file")
+    for geometry in scene.geometry.values():
+        for name, element in geometry.metadata.get("_ply_raw", {}).items():
+            _refuse_short_element(name, element)
     return scene
+
+
+def _refuse_short_element(name: str, element: dict[str, Any]) -> None:
+    """trimesh takes what there is of a PLY file in ASCII, whose data it keeps as a dict of columns."""
+    columns = element.get("data")
+    if isinstance(columns, dict) and any(len(column) < element["length"] for column in columns.values()):
+        raise InputError(f"the file is cut short of its {element['length']:,} {name} lines")

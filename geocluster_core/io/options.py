@@ -23,6 +23,8 @@ ALIASES = {
     "geopackage": "gpkg",
     "flatgeobuf": "fgb",
 }
+# Refused by name, since failing to read them as JSON would only puzzle.
+UNSUPPORTED = ("xlsx", "xls", "kml", "kmz", "gml", "dxf", "gltf", "step", "stp", "las", "laz", "gz", "vrt")
 
 
 class FileOptions(Options, frozen=True, kw_only=True):
@@ -54,6 +56,6 @@ def format_of(path: Path, format: str | None = None) -> str:
     name = ALIASES.get(name, name)
     if name in FORMATS:
         return name
-    if format:
-        raise InputError(f"unknown format {format!r}; the formats are {', '.join(FORMATS)}")
+    if format or name in UNSUPPORTED:
+        raise InputError(f"unknown format {name!r}; the formats are {', '.join(FORMATS)}")
     return "json"

@@ -36,12 +36,12 @@ def open_parquet(path: Path) -> Layer:
     with reading(path, "parquet", *FAILURES):
         file = pq.ParquetFile(path, pre_buffer=False)
         geometry, column = _geometry_column(file)
-        schema = _with_wkb(file.schema_arrow.empty_table(), geometry, column.encoding).schema
+        schema = _plain(file.schema_arrow.empty_table(), geometry, column.encoding).schema
 
     def batches() -> Iterator[pa.RecordBatch]:
         with reading(path, "parquet", *FAILURES), file:
             for batch in file.iter_batches(BATCH_ROWS):
-                yield from _with_wkb(pa.table(batch), geometry, column.encoding).to_batches()
+                yield from _plain(pa.table(batch), geometry, column.encoding).to_batches()
 
     crs = json.dumps(column.crs) if isinstance(column.crs, dict) else column.crs
     return Layer(
@@ -62,11 +62,13 @@ def _geometry_column(file: pq.ParquetFile) -> tuple[str | None, GeometryColumn]:
     return None, GeometryColumn(crs=None)
 
 
-def _with_wkb(table: pa.Table, geometry: str | None, encoding: str) -> pa.Table:
-    """The table with its geometries as plain WKB, and without metadata that would not fit an answer."""
+def _plain(table: pa.Table, geometry: str | None, encoding: str) -> pa.Table:
+    """The table with WKB geometries and ordinary strings, and no metadata, which would not fit an answer."""
     if geometry:
         column = table[geometry]
         if encoding != "WKB":
             column = pa.array(shapely.to_wkb(from_geoarrow(column, encoding)))
         table = table.set_column(table.column_names.index(geometry), geometry, column.cast(pa.binary()))
-    return table.replace_schema_metadata()
+    # Arrow cannot take rows from a string view.
+    fields = [f.with_type(pa.string()) if f.type == pa.string_view() else f for f in table.schema]
+    return table.cast(pa.schema(fields))

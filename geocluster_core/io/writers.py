@@ -56,7 +56,7 @@ def _csv_cells(column: pa.Array) -> pa.Array:
     if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type):
         return column.cast(pa.string())
     if not is_text(column):
-        column = pc.if_else(column.is_valid(), _json_cells(column), None)
+        column = pc.if_else(column.is_valid(), pc.utf8_trim(_json_cells(column), '"'), None)
     text = column.cast(pa.string())
     if may_hold(text, FORMULA_STARTS):
         formulas = pc.and_not(

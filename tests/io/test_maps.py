@@ -33,6 +33,13 @@ def test_a_shapefile_is_read_loose_or_zipped(archive):
     assert_are_the_roads(Shapes.read(archive, untrusted=True))
 
 
+@pytest.mark.parametrize("name", ["roads.fgb", "roads.shp", "roads.gpkg"])
+def test_a_file_that_is_cut_short_is_refused(tmp_path, read, name):
+    roads().dropna().to_file(tmp_path / name)
+    with pytest.raises(InputError):
+        read(name, (tmp_path / name).read_bytes()[:-20])
+
+
 def test_several_layers_are_named_so_that_one_can_be_chosen(tmp_path):
     path = tmp_path / "city.gpkg"
     roads()[:1].to_file(path, layer="rivers")

@@ -42,6 +42,12 @@ def test_a_point_cloud_is_a_shape_for_each_point(read):
     assert distances(read("scan.ply", cloud), [0, 0, 0]) == [5, 1]
 
 
+@pytest.mark.parametrize("encoding", ["ascii", "binary"])
+def test_a_ply_file_that_is_cut_short_is_refused(read, encoding):
+    with pytest.raises(InputError, match=r"cut short|length"):
+        read("cube.ply", trimesh.creation.box().export(file_type="ply", encoding=encoding)[:-17])
+
+
 def test_a_glb_cannot_take_its_vertices_from_another_file(read, tmp_path):
     glb = trimesh.creation.box().export(file_type="glb")
     end = 20 + int.from_bytes(glb[12:16], "little")
