@@ -110,9 +110,12 @@ class Runner:
 
     def _results(self, request: Request) -> Iterator[Found | Within]:
         """Halve the request until the matches of each part fit in memory."""
-        if len(request) * request.options.k <= MAX_MATCHES or len(request) == 1:
+        if len(request) <= 1:
+            yield self.index.run(request)
+            return
+        if len(request) * request.options.k <= MAX_MATCHES:
             with suppress(LimitError):
-                yield self.index.run(request, None if len(request) == 1 else MAX_MATCHES)
+                yield self.index.run(request, MAX_MATCHES)
                 return
         yield from self._results(request[: len(request) // 2])
         yield from self._results(request[len(request) // 2 :])
