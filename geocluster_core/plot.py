@@ -44,6 +44,7 @@ def plot(index: Index, levels: int | None = None) -> "Figure":
     tree, info = index.tree, index.info
     bounds = np.array(info.bounds)
     bounds += np.array([[-MARGIN], [MARGIN]]) * (np.ptp(bounds, axis=0).max() or 1)
+    bounds = bounds.clip((-180, -90), (180, 90)) if info.geographic else bounds
     drawing, clusters = draw(tree, MARKS[info.dimensions]), clusters_of(tree)
     middles = extents_of(tree.pieces, info.dimensions, info.geographic).centres
     walls = [Wall(places, regions_at(tree, places)) for places in _far_walls(*bounds)]
@@ -51,21 +52,24 @@ def plot(index: Index, levels: int | None = None) -> "Figure":
     ancestors = lineage(tree)[:levels]
     down = math.ceil(len(ancestors) / PANELS_ACROSS)
     across = math.ceil(len(ancestors) / down)
-    figure = Figure((PANEL_INCHES * across, PANEL_INCHES * down + 0.4), dpi=150, layout="constrained")
-    sample = f" ({drawing.pieces:,} of {info.pieces:,} pieces drawn)" if drawing.pieces < info.pieces else ""
-    figure.suptitle(f"{info.shapes:,} shapes, {info.metric}, {info.effort} effort{sample}")
+    aspect = 1 / max(math.cos(math.radians(bounds[:, 1].mean())), 0.05) if info.geographic else 1
+    width, height = np.ptp(bounds, axis=0) if info.dimensions == 2 else (1, 0.85)
+    tall = PANEL_INCHES * np.clip(aspect * height / width, 0.3, 1.5) + 0.2
+    figure = Figure((PANEL_INCHES * across, tall * down + 0.3), dpi=150, layout="constrained")
+    sample = f" ({drawing.pieces:,} drawn)" if drawing.pieces < info.pieces else ""
+    figure.suptitle(f"{info.pieces:,} pieces{sample}, {info.metric}, {info.effort} effort")
     for level, ancestor in enumerate(ancestors, 1):
         centroids = _centroids(middles, ancestor[clusters])
         if info.dimensions == 2:
             axes = figure.add_subplot(down, across, level)
             _in_plane(axes, drawing, ancestor[clusters], ancestor[walls[0].regions], bounds)
-            axes.set_aspect(1 / math.cos(math.radians(bounds[:, 1].mean())) if info.geographic else 1)
+            axes.set_aspect(aspect)
         else:
             axes = figure.add_subplot(down, across, level, projection="3d", computed_zorder=False)
             _in_space(axes, drawing, ancestor[clusters], bounds)
             for wall in walls:
                 colours = _colours(ancestor[wall.regions], pale=True).reshape(-1, 3)
-                axes.scatter(*wall.places.reshape(-1, 3).T, c=colours, s=3, lw=0, depthshade=False, zorder=0)
+                axes.scatter(*wall.places.reshape(-1, 3).T, c=colours, s=6, lw=0, depthshade=False, zorder=0)
         size = max(1.5, 9 / len(centroids) ** 0.25)
         axes.plot(*centroids.T, "o", color=INK, markersize=size, mec="white", mew=size / 7, zorder=4)
         axes.set_title(f"Level {level}: {len(centroids):,} clusters", fontsize=11)
@@ -78,8 +82,9 @@ def _far_walls(low: Floats, high: Floats) -> list[Floats]:
     sides = np.diag(high - low)
     if len(low) == 2:
         return [raster(low, sides[0], sides[1], PIXELS, PIXELS)]
-    x, y, z = sides
-    return [raster(*wall, PIXELS // 4, PIXELS // 4) for wall in ((low, x, y), (low, y, z), (low + y, x, z))]
+    x, y, z = sides[0], sides[1], sides[2]
+    pixels = PIXELS // 6
+    return [raster(*wall, pixels, pixels) for wall in [(low, x, y), (low, y, z), (low + y, x, z)]]
 
 
 def _centroids(middles: Floats, slots: Ints) -> Floats:
@@ -92,8 +97,9 @@ def _colours(slots: Ints, pale: bool = False) -> Floats:
     """Hues a golden angle apart, so that siblings differ."""
     from matplotlib.colors import hsv_to_rgb
 
-    shade = (0.17, 1.0) if pale else (0.72, 0.82)
-    return hsv_to_rgb(np.stack(np.broadcast_arrays((0.58 + slots * 0.381966) % 1, *shade), axis=-1))
+    shade = (0.15, 1.0) if pale else (0.7, 0.72)
+    hues = (0.58 + 0.381966 * np.arange(slots.max(initial=0) + 1)) % 1
+    return hsv_to_rgb(np.column_stack(np.broadcast_arrays(hues, *shade)))[slots]
 
 
 def _in_plane(axes: Any, drawing: Drawing, slots: Ints, regions: Ints, bounds: Floats) -> None:
@@ -105,26 +111,27 @@ def _in_plane(axes: Any, drawing: Drawing, slots: Ints, regions: Ints, bounds: F
     dots, segments, triangles, _ = drawing
     fills, lines = _colours(slots[triangles.pieces]), _colours(slots[segments.pieces])
     # Smoothing would show the seams between the triangles of one shape.
-    inside = PolyCollection(triangles.corners, facecolors=(1 + fills) / 2, lw=0, antialiased=False)
-    for collection in (inside, LineCollection(segments.corners, colors=lines, lw=0.5)):
+    inside = PolyCollection(list(triangles.corners), facecolors=(1 + fills) / 2, lw=0, antialiased=False)
+    for collection in (inside, LineCollection(list(segments.corners), colors=lines, lw=0.5)):
         axes.add_collection(collection, autolim=False).set_rasterized(True)
     axes.scatter(*dots.corners[:, 0].T, c=_colours(slots[dots.pieces]), s=3, lw=0, rasterized=True)
     axes.set(xlim=bounds[:, 0], ylim=bounds[:, 1])
 
 
 def _in_space(axes: Any, drawing: Drawing, slots: Ints, bounds: Floats) -> None:
-    from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
-
+    art3d = require("mpl_toolkits.mplot3d.art3d", "plot")
     dots, segments, triangles, _ = drawing
     a, b, c = np.moveaxis(triangles.corners, 1, 0)
     normals = np.cross(b - a, c - a)
     lit = np.abs(normals @ LIGHT) / np.linalg.norm(normals, axis=1).clip(min=1e-300)
-    faces = _colours(slots[triangles.pieces]) * (0.6 + 0.55 * lit[:, None])
+    faces = _colours(slots[triangles.pieces]) * (0.7 + 0.6 * lit[:, None])
     if len(faces):
-        axes.add_collection(Poly3DCollection(triangles.corners, facecolors=faces, lw=0, antialiased=False))
+        axes.add_collection(
+            art3d.Poly3DCollection(triangles.corners, facecolors=faces, lw=0, antialiased=False)
+        )
     if len(segments.pieces):
         axes.add_collection(
-            Line3DCollection(segments.corners, colors=_colours(slots[segments.pieces]), lw=0.5)
+            art3d.Line3DCollection(segments.corners, colors=_colours(slots[segments.pieces]), lw=0.5)
         )
     axes.scatter(*dots.corners[:, 0].T, c=_colours(slots[dots.pieces]), s=3, lw=0)
     axes.set(xlim=bounds[:, 0], ylim=bounds[:, 1], zlim=bounds[:, 2], rasterization_zorder=3)

@@ -8,12 +8,12 @@ import time
 from collections.abc import Callable, Coroutine
 from contextlib import closing
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 import httpx
 
 from geocluster_service.client.calls import Calls, Description
-from geocluster_service.client.steps import ServerError, Steps
+from geocluster_service.client.steps import Outcome, ServerError, Step, Steps
 
 __all__ = ["AsyncClient", "Client", "Description", "ServerError"]
 
@@ -22,23 +22,35 @@ T = TypeVar("T")
 Call = Callable[Concatenate[Calls[Any], P], Steps[T]]
 
 
+def _take(http: httpx.Client, step: Step) -> Outcome:
+    if not isinstance(step, httpx.Request):
+        time.sleep(step)
+        return None
+    try:
+        return http.send(step)
+    except httpx.TransportError as error:
+        return error
+
+
+async def _take_async(http: httpx.AsyncClient, step: Step) -> Outcome:
+    if not isinstance(step, httpx.Request):
+        return await asyncio.sleep(step)
+    try:
+        return await http.send(step)
+    except httpx.TransportError as error:
+        return error
+
+
 def _blocking(call: Call[P, T]) -> Callable[Concatenate["Client", P], T]:
     @wraps(call)
     def run(self: "Client", /, *arguments: P.args, **options: P.kwargs) -> T:
         with closing(call(self, *arguments, **options)) as steps:
-            outcome = None
             try:
+                step = next(steps)
                 while True:
-                    step = steps.send(outcome)
-                    try:
-                        outcome = (
-                            self.http.send(step) if isinstance(step, httpx.Request) else time.sleep(step)
-                        )
-                    except httpx.TransportError as error:
-                        outcome = error
+                    step = steps.send(_take(self.http, step))
             except StopIteration as end:
-                result: T = end.value
-                return result
+                return cast("T", end.value)
 
     return run
 
@@ -47,18 +59,12 @@ def _awaitable(call: Call[P, T]) -> Callable[Concatenate["AsyncClient", P], Coro
     @wraps(call)
     async def run(self: "AsyncClient", /, *arguments: P.args, **options: P.kwargs) -> T:
         with closing(call(self, *arguments, **options)) as steps:
-            outcome = None
             try:
+                step = next(steps)
                 while True:
-                    step = steps.send(outcome)
-                    doing = self.http.send(step) if isinstance(step, httpx.Request) else asyncio.sleep(step)
-                    try:
-                        outcome = await doing
-                    except httpx.TransportError as error:
-                        outcome = error
+                    step = steps.send(await _take_async(self.http, step))
             except StopIteration as end:
-                result: T = end.value
-                return result
+                return cast("T", end.value)
 
     return run
 

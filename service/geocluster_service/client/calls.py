@@ -68,7 +68,7 @@ class Calls(Generic[Http]):
             self.http.headers["authorization"] = f"Bearer {api_key.strip()}"
 
     def _query(
-        self, points: Any, k: int = 1, *, exclude: Any = None, match: Any = None, **options: Any
+        self, /, points: Any, k: int = 1, *, exclude: Any = None, match: Any = None, **options: Any
     ) -> Steps[Found]:
         """The k nearest shapes of each point, as from `Index.query`."""
         if options.get("radius") is not None:
@@ -76,14 +76,14 @@ class Calls(Generic[Http]):
         return cast("Steps[Found]", self._ask(points, {"k": k, **options}, exclude, match))
 
     def _within(
-        self, points: Any, radius: float, *, exclude: Any = None, match: Any = None, **options: Any
+        self, /, points: Any, radius: float, *, exclude: Any = None, match: Any = None, **options: Any
     ) -> Steps[Within]:
         """Every shape no further than `radius` from each point, as from `Index.within`."""
         if radius is None:
             raise InputError("radius must be a number")
         return cast("Steps[Within]", self._ask(points, {"radius": radius, **options}, exclude, match))
 
-    def _build(self, shapes: Any, progress: Report | None = None, **options: Any) -> Steps[Description]:
+    def _build(self, /, shapes: Any, progress: Report | None = None, **options: Any) -> Steps[Description]:
         """Upload a file, shape records or GeoJSON, and wait until the new version serves.
 
         The options are those of `Index.build` and `Shapes.read`. `progress(stage, fraction)` replaces the

@@ -4,7 +4,6 @@ import random
 import time
 from collections.abc import Generator
 from email.utils import parsedate_to_datetime
-from itertools import count
 from typing import TypeVar
 
 import httpx
@@ -16,8 +15,9 @@ from geocluster_service.problems import Problem, RefusalError
 T = TypeVar("T")
 
 # A call yields a request to send or seconds to sleep, and is told what came of it.
+Step = httpx.Request | float
 Outcome = httpx.Response | httpx.TransportError | None
-Steps = Generator[httpx.Request | float, Outcome, T]
+Steps = Generator[Step, Outcome, T]
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 60.0
 BAD_INPUT = {400, 404, 409, 422}
@@ -38,11 +38,9 @@ class ServerError(RuntimeError):
 
 def exchange(request: httpx.Request, retries: int, repeatable: bool) -> Steps[httpx.Response]:
     """A request that is not `repeatable` is sent again only if it is known to have had no effect."""
-    attempts = count()
+    backoff = FIRST_PAUSE
     while True:
-        outcome = yield request
-        attempt = next(attempts)
-        pause = min(FIRST_PAUSE * 2**attempt, LONGEST_PAUSE / 2)
+        outcome, pause = (yield request), backoff
         if isinstance(outcome, httpx.Response):
             if outcome.is_success:
                 return outcome
@@ -52,10 +50,11 @@ def exchange(request: httpx.Request, retries: int, repeatable: bool) -> Steps[ht
         else:
             failure = ServerError(f"no answer from {request.url.netloc.decode()}: {outcome!r}")
             again = repeatable or isinstance(outcome, NEVER_SENT)
-        if not again or attempt >= retries or pause > LONGEST_PAUSE:
+        if not again or retries <= 0 or pause > LONGEST_PAUSE:
             raise failure
         # Clients that were turned away together should not come back together.
         yield pause * random.uniform(1, 1.25)
+        retries, backoff = retries - 1, min(2 * backoff, LONGEST_PAUSE)
 
 
 def error_of(problem: Problem) -> Exception:

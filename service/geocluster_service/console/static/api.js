@@ -17,9 +17,10 @@ export function useKey(key) {
 
 export async function call(path, init = {}) {
   const key = sessionStorage.getItem(KEY);
-  const response = await fetch(path, { ...init, headers: key ? { authorization: `Bearer ${key}` } : {} }).catch(
-    () => Promise.reject(new Error("The server does not answer.")),
-  );
+  const headers = { ...init.headers, ...(key && { authorization: `Bearer ${key}` }) };
+  const response = await fetch(path, { ...init, headers }).catch(() => {
+    throw new Error("The server does not answer.");
+  });
   if (response.status === 401) {
     askForKey(key ? "The server refused that key." : "This server needs a key.");
     throw new Error("Enter a key to use this server.");
@@ -35,9 +36,9 @@ export async function call(path, init = {}) {
 
 /** The columns of the answer, and the milliseconds that it took. */
 export async function query(request) {
-  const body = pack(request);
+  const body = await pack(request);
   const start = performance.now();
-  const answer = await call("query", { method: "POST", body });
+  const answer = await call("query", { method: "POST", body, headers: { "content-type": MEDIA_TYPE } });
   return { ...answer, milliseconds: performance.now() - start };
 }
 

@@ -56,19 +56,31 @@ export class Camera {
     return this.middle.map((middle, axis) => middle + local[axis] * this.size);
   }
 
+  /** A place without the digits that are finer than a tenth of a pixel. */
+  tidy(place) {
+    const decimals = Math.ceil(Math.log10((10 * this.zoom) / this.size));
+    return decimals > 100 ? place : place.map((value) => Number(value.toFixed(Math.max(decimals, 0))));
+  }
+
   /** Whether a place can be asked about: a map shows more than the Earth. */
   holds([longitude, latitude]) {
     return !this.info.geographic || (Math.abs(longitude) <= 180 && Math.abs(latitude) <= 90);
   }
 
   pixelOf(local) {
-    const seen = this.centre.map((centre, axis) => ((local[axis] ?? 0) - centre) * this.stretch[axis] * this.zoom);
+    const seen = this.centre.map(
+      (centre, axis) => ((local[axis] ?? 0) - centre) * this.stretch[axis] * this.zoom,
+    );
     return [this.width / 2 + dot(seen, this.right), this.height / 2 - dot(seen, this.up)];
   }
 
   /** From a local, less the centre, to WebGL's clip space. Its columns come one after another. */
   matrix() {
-    const scales = [(2 * this.zoom) / this.width, (2 * this.zoom) / this.height, 1 / (2 + Math.hypot(...this.centre))];
+    const scales = [
+      (2 * this.zoom) / this.width,
+      (2 * this.zoom) / this.height,
+      1 / (2 + Math.hypot(...this.centre)),
+    ];
     const rows = [this.right, this.up, this.away];
     return this.stretch.flatMap((stretch, axis) => rows.map((row, at) => row[axis] * stretch * scales[at]));
   }
@@ -77,7 +89,8 @@ export class Camera {
     const [right, up] = [(x - this.width / 2) / this.zoom, (this.height / 2 - y) / this.zoom];
     return this.centre.map(
       (centre, axis) =>
-        centre + (right * this.right[axis] + up * this.up[axis] + depth * this.away[axis]) / this.stretch[axis],
+        centre +
+        (right * this.right[axis] + up * this.up[axis] + depth * this.away[axis]) / this.stretch[axis],
     );
   }
 

@@ -21,10 +21,11 @@ const load = oneAtATime(async () => {
   $("index").replaceChildren(...names.map((each) => new Option(each, each, false, each === name)));
   $("index").hidden = !name;
   $("empty").hidden = Boolean(name);
-  if (!name) return;
-  $("summary").textContent = "Loading…";
+  $("summary").textContent = name ? `Drawing ${name}…` : "";
   viewer?.close();
   viewer = null;
+  delete document.body.dataset.index;
+  if (!name) return;
   const drawing = await call(`index/${name}/drawing`);
   viewer = new Viewer((scene ??= new Scene($("scene"))), drawing, load);
 });
@@ -40,9 +41,11 @@ watchForFiles(show);
 watchGestures($("map"), {
   hover: (x, y) => viewer?.hover(x, y),
   pin: (x, y) => viewer?.pin(x, y),
-  drag: (across, down, plain) => move((camera) => camera[plain && camera.solid ? "orbit" : "pan"](across, down)),
+  drag: (across, down, plain) =>
+    move((camera) => camera[plain && camera.solid ? "orbit" : "pan"](across, down)),
   magnify: (...how) => move((camera) => camera.magnify(...how)),
 });
+$("scene").addEventListener("webglcontextlost", () => report(new Error("WebGL was lost. Reload the page.")));
 new ResizeObserver(() => move((camera) => camera.resize())).observe($("map"));
 
 $("zoom-in").onclick = () => move((camera) => camera.magnify(1.6));
@@ -54,6 +57,7 @@ $("k").oninput = $("probes").oninput = () => viewer?.ask();
 $("depth").oninput = () => viewer?.showDepth();
 $("level").oninput = () => viewer?.showLevel();
 $("scatter").onclick = reporting(() => viewer?.scatter(Number($("batch-size").value)));
+$("clear").onclick = () => viewer?.clearBatch();
 $("copy").onclick = reporting(copyCurl);
 
 $("index").onchange = () => show($("index").value);

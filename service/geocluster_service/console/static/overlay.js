@@ -5,7 +5,7 @@ import { blank } from "./page.js";
 import { CORNERS } from "./scene.js";
 
 // A larger shape would be slow to highlight. Its closest point is still shown.
-const MOST_MARKS = 10_000;
+const MOST_MARKS = 4000;
 
 export function paintAnswer(canvas, camera, drawing, answer) {
   const context = blank(canvas);
@@ -14,11 +14,13 @@ export function paintAnswer(canvas, camera, drawing, answer) {
   const pixelOf = (place) => camera.pixelOf(camera.toLocal(place));
   const from = pixelOf(answer.point);
   const shown = answer.matches.map((match, rank) => [match, rank ? PLAIN : EXACT]).reverse();
-  if (answer.missed) shown.splice(-1, 0, [answer.learned, LEARNED]);
+  if (answer.missed && answer.learned) shown.splice(-1, 0, [answer.learned, LEARNED]);
   for (const [match, colour] of shown) {
-    highlight(context, camera, drawing, match.row, colour);
+    if (drawing.info.shapes > 1) highlight(context, camera, drawing, match.row, colour);
+    const link = polygons([[from, pixelOf(match.closest)]]);
+    stroke(context, link, GROUND, 3);
     context.setLineDash([2, 5]);
-    stroke(context, polygons([[from, pixelOf(match.closest)]]), colour, 1.6);
+    stroke(context, link, colour, 1.6);
     context.setLineDash([]);
     disc(context, pixelOf(match.closest), 4.5, colour);
   }
@@ -29,7 +31,7 @@ export function paintAnswer(canvas, camera, drawing, answer) {
 
 function highlight(context, camera, drawing, row, colour) {
   const [triangles, segments, dots] = Object.keys(CORNERS).map((kind) => marksOf(camera, drawing, kind, row));
-  context.fillStyle = css(colour, camera.solid ? 0.6 : 0.25);
+  context.fillStyle = css(colour, (camera.solid ? 0.6 : 0.3) * (colour === PLAIN ? 0.5 : 1));
   context.fill(polygons(triangles.map(clockwise)));
   stroke(context, polygons(segments), colour, colour === PLAIN ? 1.8 : 3);
   for (const [at] of dots) disc(context, at, 3, colour);
@@ -40,7 +42,8 @@ function marksOf(camera, drawing, kind, row) {
   const [rows, size, { dimensions }] = [drawing[`${kind}.rows`], CORNERS[kind], drawing.info];
   const first = firstAtLeast(rows, row);
   const count = firstAtLeast(rows, row + 1) - first;
-  const pixelOf = (corner) => camera.pixelOf(drawing[kind].subarray(corner * dimensions, (corner + 1) * dimensions));
+  const pixelOf = (corner) =>
+    camera.pixelOf(drawing[kind].subarray(corner * dimensions, (corner + 1) * dimensions));
   return Array.from({ length: count > MOST_MARKS ? 0 : count }, (_, mark) =>
     Array.from({ length: size }, (_, corner) => pixelOf((first + mark) * size + corner)),
   );

@@ -10,7 +10,8 @@ export function element(tag, ...children) {
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-export const rounded = (value, digits = 4) => value.toLocaleString("en", { maximumSignificantDigits: digits });
+export const rounded = (value, digits = 4) =>
+  value.toLocaleString("en", { maximumSignificantDigits: digits });
 
 export function report(error) {
   $("error").textContent = error?.message ?? "";

@@ -15,7 +15,8 @@ const CAPTIONS = {
 export const setting = (name) => $(name).valueAsNumber;
 
 export function showSettings() {
-  for (const [name, caption] of Object.entries(CAPTIONS)) $(name).nextElementSibling.value = caption(setting(name));
+  for (const [name, caption] of Object.entries(CAPTIONS))
+    $(name).nextElementSibling.value = caption(setting(name));
 }
 
 export function showIndex({ name, version, info, drawn, levels }) {
@@ -26,21 +27,20 @@ export function showIndex({ name, version, info, drawn, levels }) {
     counted(info.pieces, "piece") + (drawn < info.pieces ? ` (${drawn.toLocaleString("en")} drawn)` : ""),
     info.crs ?? `${info.dimensions}D`,
     info.geographic ? "geodesic" : METRICS[info.metric],
-    `${rounded(info.bytes / 1e6, 2)} MB`,
+    info.bytes < 1e6 ? `${rounded(info.bytes / 1e3, 3)} kB` : `${rounded(info.bytes / 1e6, 3)} MB`,
   ].join("  ·  ");
   const drag = solid ? "Drag to orbit  ·  Shift-drag to pan" : "Drag to pan";
   $("hint").textContent = `${drag}  ·  Scroll to zoom  ·  Click to pin or release the point`;
   $("depth-row").hidden = !solid;
   $("depth").value = 0;
   $("level").max = levels;
-  $("batch").textContent = "";
   document.body.dataset.index = name;
   showSettings();
 }
 
-export function showAnswer(answer, pinned) {
-  $("point").textContent = answer ? (pinned ? "pinned at " : "") + coordinates(answer.point) : "";
-  $("matches").replaceChildren(...(answer?.matches ?? []).map(listed));
+export function showAnswer(answer, camera, pinned) {
+  $("point").textContent = answer ? (pinned ? "pinned at " : "") + answer.point.join(", ") : "";
+  $("matches").replaceChildren(...(answer?.matches ?? []).map((match) => listed(match, camera)));
   $("verdict").textContent = verdict(answer);
   $("verdict").classList.toggle("missed", Boolean(answer?.missed));
   $("curl").textContent = answer ? asCurl(answer.request) : "";
@@ -48,7 +48,10 @@ export function showAnswer(answer, pinned) {
   if (answer) $("latency").textContent = `${answer.milliseconds.toFixed(1)} ms`;
 }
 
-export function showBatch({ closest, milliseconds, misses }) {
+export function showBatch(batch) {
+  $("batch").hidden = $("clear").hidden = !batch;
+  if (!batch) return;
+  const { closest, milliseconds, misses } = batch;
   const right = misses && (100 * misses.filter((miss) => !miss).length) / misses.length;
   $("batch").textContent =
     `${counted(closest.length, "point")} in ${milliseconds.toFixed(1)} ms.` +
@@ -74,19 +77,19 @@ export async function copyCurl() {
 
 function verdict(answer) {
   if (!answer) return "Move the pointer over the shapes.";
-  if (!answer.learned) return "";
-  const { id, distance } = answer.learned;
-  return answer.missed ? `Learned mode misses: ${text(id)}, at ${distance}` : "Learned mode finds the nearest too.";
+  const { learned, missed } = answer;
+  if (missed) return `Learned mode misses${learned ? `: ${text(learned.id)}, at ${learned.distance}` : "."}`;
+  return learned ? "Learned mode finds the nearest too." : "";
 }
 
-function listed({ id, distance, closest, properties }) {
+function listed({ id, distance, closest, properties }, camera) {
   const known = Object.entries(properties).filter(([, value]) => value !== null);
   return element(
     "li",
     element("b", text(id)),
     element("data", distance),
     element("small", known.map(([name, value]) => `${text(name)}: ${text(value)}`).join("  ·  ")),
-    element("small", `closest at ${coordinates(closest)}`),
+    element("small", `closest at ${camera.tidy(closest).join(", ")}`),
   );
 }
 
@@ -94,5 +97,3 @@ function text(value) {
   const whole = typeof value === "string" ? value : JSON.stringify(value);
   return whole.length > LONGEST_TEXT ? `${whole.slice(0, LONGEST_TEXT)}…` : whole;
 }
-
-const coordinates = (place) => place.map((value) => Number(value.toPrecision(place.length === 2 ? 7 : 5))).join(", ");

@@ -7,8 +7,16 @@ import { rounded } from "./page.js";
 export async function askAt({ name, info }, point, k, probes) {
   const request = { index: name, points: [point], k, fields: ["closest", "properties"] };
   const [exact, learned] = await exactAndLearned(request, probes);
-  const answer = { point, request, job: exact.job, milliseconds: exact.milliseconds, matches: matchesOf(exact, info) };
-  return learned ? { ...answer, learned: matchesOf(learned, info)[0], missed: missed(exact, learned, 0) } : answer;
+  const answer = {
+    point,
+    request,
+    job: exact.job,
+    milliseconds: exact.milliseconds,
+    matches: matchesOf(exact, info),
+  };
+  return learned
+    ? { ...answer, learned: matchesOf(learned, info)[0], missed: missed(exact, learned, 0) }
+    : answer;
 }
 
 /** The closest point to each of many and, with `probes`, whether learned mode missed it. */
@@ -29,7 +37,9 @@ async function exactAndLearned(request, probes) {
 /** A shape that ties with the nearest is no miss. */
 const missed = (exact, learned, at) => learned.distances[at] > exact.distances[at];
 
-const closestOf = ({ closest }, at, dimensions) => [...closest.subarray(at * dimensions, (at + 1) * dimensions)];
+const closestOf = ({ closest }, at, dimensions) => [
+  ...closest.subarray(at * dimensions, (at + 1) * dimensions),
+];
 
 function matchesOf(answer, info) {
   return [...answer.rows.filter((row) => row >= 0)].map((row, at) => ({

@@ -9,7 +9,11 @@ const [INSIDE_ALPHA, BORDER_ALPHA] = [30, 105];
 
 /** The deepest region of each pixel of the view. In 3D the view is a cut through space at `depth`. */
 export async function fetchCut(drawing, camera, depth) {
-  const corners = [[0, 0], [camera.width, 0], [0, camera.height]].map(([x, y]) => camera.placeAt(x, y, depth));
+  const corners = [
+    [0, 0],
+    [camera.width, 0],
+    [0, camera.height],
+  ].map(([x, y]) => camera.placeAt(x, y, depth));
   const [corner, ...ends] = corners;
   const [across, down] = ends.map((end) => end.map((value, axis) => value - corner[axis]));
   const shrink = Math.min(1, MOST_PIXELS / Math.max(camera.width, camera.height));

@@ -42,7 +42,10 @@ export class Scene {
     const gl = (this.gl = canvas.getContext("webgl2"));
     if (!gl) throw new Error("The console needs WebGL 2, which this browser does not offer.");
     this.program = gl.createProgram();
-    for (const [type, source] of [[gl.VERTEX_SHADER, VERTEX], [gl.FRAGMENT_SHADER, FRAGMENT]]) {
+    for (const [type, source] of [
+      [gl.VERTEX_SHADER, VERTEX],
+      [gl.FRAGMENT_SHADER, FRAGMENT],
+    ]) {
       const shader = gl.createShader(type);
       gl.shaderSource(shader, source);
       gl.compileShader(shader);
@@ -54,15 +57,24 @@ export class Scene {
     gl.enableVertexAttribArray(1);
     gl.enable(gl.BLEND);
     gl.blendFunc(gl.ONE, gl.ONE_MINUS_SRC_ALPHA);
-    for (const [name, mode] of Object.entries({ triangles: "TRIANGLES", segments: "LINES", dots: "POINTS", links: "LINES" })) {
-      this.#layers.set(name, { mode: gl[mode], corners: gl.createBuffer(), colours: gl.createBuffer(), count: 0 });
+    for (const [name, mode] of Object.entries({
+      triangles: "TRIANGLES",
+      segments: "LINES",
+      dots: "POINTS",
+      links: "LINES",
+    })) {
+      this.#layers.set(name, {
+        mode: gl[mode],
+        corners: gl.createBuffer(),
+        colours: gl.createBuffer(),
+        count: 0,
+      });
     }
   }
 
   show(drawing) {
     this.drawing = drawing;
     for (const kind in CORNERS) this.#place(kind, drawing[kind], drawing.info.dimensions);
-    this.link([], []);
   }
 
   /** Colour the shapes by their clusters at a level, or all alike at level 0. */
@@ -72,7 +84,9 @@ export class Scene {
       const clusters = this.drawing[`${kind}.clusters`];
       const colours = new Uint8Array(clusters.length * size * 3);
       for (let at = 0; at < colours.length; at += 3) {
-        [colours[at], colours[at + 1], colours[at + 2]] = level ? palette[clusters[(at / size / 3) | 0]] : SHAPE;
+        [colours[at], colours[at + 1], colours[at + 2]] = level
+          ? palette[clusters[(at / size / 3) | 0]]
+          : SHAPE;
       }
       this.#upload(this.#layers.get(kind).colours, colours);
     }
@@ -87,7 +101,9 @@ export class Scene {
   paint(camera) {
     const { gl } = this;
     const uniform = (name) => gl.getUniformLocation(this.program, name);
-    const light = camera.away.map((away, axis) => 0.8 * away - 0.5 * camera.up[axis] + 0.33 * camera.right[axis]);
+    const light = camera.away.map(
+      (away, axis) => 0.8 * away - 0.5 * camera.up[axis] + 0.33 * camera.right[axis],
+    );
     gl.uniform1f(uniform("dotSize"), 2.5 * sharpen(gl.canvas));
     gl.uniformMatrix3fv(uniform("view"), false, camera.matrix());
     gl.uniform3fv(uniform("centre"), camera.centre);

@@ -25,17 +25,22 @@ export function watchForFiles(built) {
     offer($("file").files[0]);
     $("file").value = "";
   };
-  document.ondragover = document.ondragleave = document.ondrop = (event) => {
-    event.preventDefault();
-    document.body.classList.toggle("dragging", event.type === "dragover");
-    if (event.type === "drop") offer(event.dataTransfer.files[0]);
-  };
+  document.ondragover =
+    document.ondragleave =
+    document.ondrop =
+      (event) => {
+        event.preventDefault();
+        document.body.classList.toggle("dragging", event.type === "dragover");
+        if (event.type === "drop") offer(event.dataTransfer.files[0]);
+      };
 
   $("name").oninput = noteReplacement;
   $("dismiss").onclick = () => $("build-dialog").close();
   $("build").onsubmit = reporting(async () => {
     // Most failures name an option that would cure them, so the form comes back as it was.
-    const job = await build(file, new FormData($("build"))).catch((error) => ({ error: { detail: error.message } }));
+    const job = await build(file, new FormData($("build"))).catch((error) => ({
+      error: { detail: error.message },
+    }));
     $("job").hidden = true;
     if (job.status === "succeeded") await built(job.index);
     if (job.error) {
@@ -47,7 +52,12 @@ export function watchForFiles(built) {
 
 function nameFor(file) {
   const stem = file.name.replace(/\.[^.]*$/, "");
-  return stem.replace(/[^\w.-]+/g, "-").replace(/^[_.-]+/, "").slice(0, 64) || "shapes";
+  return (
+    stem
+      .replace(/[^\w.-]+/g, "-")
+      .replace(/^[_.-]+/, "")
+      .slice(0, 64) || "shapes"
+  );
 }
 
 function note(text, className = "") {

@@ -22,12 +22,12 @@ export class Viewer {
 
   /** `outdated()` is called when the server answers from another version than the one drawn. */
   constructor(scene, drawing, outdated) {
+    showIndex(drawing);
     Object.assign(this, { scene, drawing, outdated, camera: new Camera($("map"), drawing) });
     scene.show(drawing);
-    showIndex(drawing);
     showAnswer(null);
+    this.clearBatch();
     this.showLevel();
-    this.move((camera) => camera.fit());
   }
 
   /** Answers that are still on their way are dropped. */
@@ -69,7 +69,7 @@ export class Viewer {
     if (!this.#open) return;
     if (answer.job !== this.drawing.job) return this.outdated();
     report(null);
-    showAnswer((this.#answer = answer), this.#pinned);
+    showAnswer((this.#answer = answer), this.camera, this.#pinned);
     this.#paintAnswer();
   });
 
@@ -89,9 +89,15 @@ export class Viewer {
     this.#paint();
   }
 
+  clearBatch() {
+    this.scene.link([], []);
+    showBatch(null);
+    this.#paint();
+  }
+
   #pointAt(pixel) {
     const point = this.camera.placeAt(...pixel, setting("depth"));
-    if (this.camera.holds(point)) this.#point = point;
+    if (this.camera.holds(point)) this.#point = this.camera.tidy(point);
     this.ask();
   }
 
@@ -114,5 +120,7 @@ export class Viewer {
     paintAnswer($("overlay"), this.camera, this.drawing, this.#answer);
   });
 
-  #paintAnswer = nextFrame(() => this.#open && paintAnswer($("overlay"), this.camera, this.drawing, this.#answer));
+  #paintAnswer = nextFrame(
+    () => this.#open && paintAnswer($("overlay"), this.camera, this.drawing, this.#answer),
+  );
 }

@@ -1,0 +1,94 @@
+import numpy as np
+import pyproj
+import pytest
+import shapely
+from shapely import affinity
+
+from geocluster_core import Index, Shapes, drawing
+from geocluster_core.drawing import draw
+
+FRAME = shapely.box(0, 0, 9, 9) - shapely.box(3, 3, 5, 5)
+ELLIPSE = affinity.rotate(affinity.scale(shapely.Point(1, 2).buffer(1, quad_segs=64), 6, 1), 30)
+FLAT = [
+    ({"type": "polygon", "rings": [FRAME.exterior.coords[:], FRAME.interiors[0].coords[:]]}, FRAME),
+    ({"type": "triangle", "points": [[0, 0], [4, 0], [0, 3]]}, shapely.Polygon([[0, 0], [4, 0], [0, 3]])),
+    ({"type": "box", "center": [1, 2], "size": [4, 2]}, shapely.box(-1, 1, 3, 3)),
+    (
+        {"type": "box", "center": [1, 2], "size": [4, 2], "rotation": 20},
+        affinity.rotate(shapely.box(-1, 1, 3, 3), 20),
+    ),
+    ({"type": "ball", "center": [1, 2], "radius": 3}, shapely.Point(1, 2).buffer(3)),
+    ({"type": "ellipse", "center": [1, 2], "radii": [6, 1], "rotation": 30}, ELLIPSE),
+    (
+        {"type": "capsule", "a": [0, 0], "b": [8, 3], "radius": 1},
+        shapely.LineString([[0, 0], [8, 3]]).buffer(1),
+    ),
+]
+
+
+def tree_of(records, hollow=False, **read):
+    return Index.build(Shapes.from_records(records, **read), effort="quick", hollow=hollow).tree
+
+
+def area(triangles):
+    a, b, c = np.moveaxis(triangles, 1, 0)
+    return np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2
+
+
+@pytest.mark.parametrize("hollow", [False, True])
+def test_flat_shapes_are_outlined_and_filled_unless_hollow(hollow):
+    tree = tree_of([record for record, _ in FLAT], hollow)
+    _, segments, triangles, _ = draw(tree)
+    for row, (record, expected) in enumerate(FLAT):
+        lines = shapely.multilinestrings(segments.corners[tree.pieces.rows[segments.pieces] == row])
+        fills = shapely.polygons(triangles.corners[tree.pieces.rows[triangles.pieces] == row])
+        assert shapely.hausdorff_distance(lines, expected.boundary, densify=0.25) < 0.08, record
+        assert shapely.area(fills).sum() == pytest.approx(0 if hollow else expected.area, rel=0.02), record
+
+
+def test_a_kind_with_no_outline_is_traced_through_its_distance(monkeypatch):
+    record, expected = FLAT[3]
+    monkeypatch.setattr(drawing, "OUTLINES", {})
+    lines = shapely.multilinestrings(draw(tree_of([record])).segments.corners)
+    assert shapely.hausdorff_distance(lines, expected.boundary) < 0.08
+
+
+def test_shapes_with_no_size_are_dots():
+    records = [
+        {"type": "point", "at": [1, 2]},
+        {"type": "segment", "a": [3, 4], "b": [3, 4]},
+        {"type": "ball", "center": [5, 6], "radius": 0},
+    ]
+    assert np.unique(draw(tree_of(records)).dots.corners[:, 0], axis=0).tolist() == [[1, 2], [3, 4], [5, 6]]
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ({"type": "ball", "center": [1, 2, 3], "radius": 2}, 16 * np.pi),
+        ({"type": "capsule", "a": [0, 0, 0], "b": [0, 3, 4], "radius": 1}, 14 * np.pi),
+        ({"type": "box", "center": [0, 0, 0], "size": [1, 2, 3], "rotation": [1, 2, 3, 4]}, 22),
+    ],
+)
+def test_solids_are_drawn_as_their_whole_surface(record, expected):
+    assert area(draw(tree_of([record])).triangles.corners) == pytest.approx(expected, rel=0.04)
+
+
+def test_a_geodesic_follows_its_curve_over_the_antimeridian():
+    start, stop, earth = (170, 40), (-120, 50), pyproj.Geod(ellps="WGS84")
+    tree = tree_of([{"type": "segment", "a": start, "b": stop}], crs="EPSG:4326", edges="geodesic")
+    corners = draw(tree).segments.corners
+    assert np.abs(corners[:, 0] - corners[:, 1]).max() < 1
+    lengths = earth.inv(*corners[:, 0].T, *corners[:, 1].T)[2]
+    assert lengths.sum() == pytest.approx(earth.inv(*start, *stop)[2], rel=1e-7)
+
+
+def test_a_crowd_is_sampled_evenly_and_listed_by_row():
+    starts = np.column_stack([np.arange(50_000), np.zeros(50_000)])
+    tree = Index.build(Shapes.segments(starts, starts + 1), effort="quick").tree
+    sample = draw(tree, budget=10_000)
+    rows = tree.pieces.rows[sample.segments.pieces]
+    assert sample.pieces == len(rows) == 10_000
+    assert (np.diff(rows) > 0).all()
+    assert np.histogram(rows, 10)[0].min() > 800
+    np.testing.assert_array_equal(sample.segments.corners[:, 0], starts[rows])

@@ -1,0 +1,71 @@
+import sys
+
+import numpy as np
+import pytest
+
+from geocluster_core import Index, InputError, Shapes
+from geocluster_core.errors import MissingExtraError
+from geocluster_core.levels import clusters_of, lineage, regions_at
+from geocluster_core.plot import plot
+
+
+def scattered(dimensions, count=1500):
+    return np.random.default_rng(0).uniform(0, 100, (count, dimensions))
+
+
+@pytest.fixture(scope="module")
+def index():
+    return Index.build(Shapes.segments(scattered(2), scattered(2) + 1), effort="quick")
+
+
+def test_learned_mode_answers_from_the_cluster_of_the_region(index):
+    places = np.random.default_rng(1).uniform(0, 100, (300, 300, 2))
+    by_row = clusters_of(index.tree)[index.tree.pieces.rows.argsort()]
+    rows = index.query(places.reshape(-1, 2), mode="learned").rows.reshape(300, 300)
+    np.testing.assert_array_equal(regions_at(index.tree, places), by_row[rows])
+
+
+def test_each_level_splits_the_clusters_of_the_one_above(index):
+    levels = lineage(index.tree)[:, clusters_of(index.tree)]
+    counts = [len(set(level)) for level in levels]
+    assert (counts[0], counts[-1]) == (4, index.info.clusters)
+    assert counts == sorted(set(counts))
+    assert all(
+        len(set(zip(*levels[: depth + 1], strict=True))) == counts[depth] for depth in range(len(counts))
+    )
+
+
+def test_each_level_has_a_panel_with_the_shapes_and_their_centroids():
+    islands = (
+        scattered(2, 1200).reshape(4, 300, 2) + 1000 * np.array([[0, 0], [0, 1], [1, 0], [1, 1]])[:, None]
+    )
+    starts = islands.reshape(-1, 2)
+    index = Index.build(Shapes.segments(starts, starts + 2), effort="quick")
+    first, *_, last = plot(index).axes
+    np.testing.assert_allclose(
+        np.sort(first.lines[0].get_xydata(), axis=0), np.sort(islands.mean(axis=1) + 1, axis=0)
+    )
+    assert len(last.lines[0].get_xydata()) == index.info.clusters
+    assert sum(len(collection.get_paths()) for collection in last.collections[:2]) == len(index)
+
+
+def test_a_figure_in_space_shows_every_cluster_of_a_level_in_its_own_colour():
+    corners = scattered(3, 500)[:, None] + 4 * np.eye(3)
+    figure = plot(
+        Index.build(Shapes.mesh(corners.reshape(-1, 3), np.arange(1500).reshape(-1, 3)), effort="quick"), 1
+    )
+    figure.draw_without_rendering()
+    (panel,) = figure.axes
+    assert panel.get_title() == "Level 1: 4 clusters"
+    assert len(np.unique(panel.collections[0].get_facecolor().round(6), axis=0)) == 4
+
+
+def test_no_levels_is_refused(index):
+    with pytest.raises(InputError, match="at least 1"):
+        plot(index, 0)
+
+
+def test_without_matplotlib_the_error_says_what_to_install(index, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(MissingExtraError, match=r"\.\[plot\]"):
+        plot(index)
