@@ -34,7 +34,8 @@ def _take(http: httpx.Client, step: Step) -> Outcome:
 
 async def _take_async(http: httpx.AsyncClient, step: Step) -> Outcome:
     if not isinstance(step, httpx.Request):
-        return await asyncio.sleep(step)
+        await asyncio.sleep(step)
+        return None
     try:
         return await http.send(step)
     except httpx.TransportError as error:

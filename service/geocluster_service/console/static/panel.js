@@ -44,7 +44,7 @@ export function showAnswer(answer, camera, pinned) {
   $("verdict").textContent = verdict(answer);
   $("verdict").classList.toggle("missed", Boolean(answer?.missed));
   $("curl").textContent = answer ? asCurl(answer.request) : "";
-  $("copy").textContent = "Copy as curl";
+  Object.assign($("copy"), { textContent: "Copy as curl", hidden: !answer });
   if (answer) $("latency").textContent = `${answer.milliseconds.toFixed(1)} ms`;
 }
 

@@ -37,10 +37,13 @@ const FRAGMENT = `#version 300 es
 
 export class Scene {
   #layers = new Map();
+  #painted;
 
   constructor(canvas) {
     const gl = (this.gl = canvas.getContext("webgl2"));
     if (!gl) throw new Error("The console needs WebGL 2, which this browser does not offer.");
+    const renderer = gl.getExtension("WEBGL_debug_renderer_info")?.UNMASKED_RENDERER_WEBGL ?? gl.RENDERER;
+    this.accelerated = !/SwiftShader|llvmpipe|Basic Render/.test(gl.getParameter(renderer));
     this.program = gl.createProgram();
     for (const [type, source] of [
       [gl.VERTEX_SHADER, VERTEX],
@@ -74,6 +77,7 @@ export class Scene {
 
   show(drawing) {
     this.drawing = drawing;
+    this.#painted = null;
     for (const kind in CORNERS) this.#place(kind, drawing[kind], drawing.info.dimensions);
   }
 
@@ -98,8 +102,18 @@ export class Scene {
     this.#upload(this.#layers.get("links").colours, Uint8Array.from(colours.flat()));
   }
 
+  /** Keep up with a moving view. Without a GPU, a flat view slides its last picture until it comes to rest. */
+  follow(camera) {
+    if (this.accelerated || camera.solid || !this.#painted) return this.paint(camera);
+    const [x, y] = camera.pixelOf(this.#painted.centre);
+    const shift = `${x - camera.width / 2}px, ${y - camera.height / 2}px`;
+    this.gl.canvas.style.transform = `translate(${shift}) scale(${camera.zoom / this.#painted.zoom})`;
+  }
+
   paint(camera) {
     const { gl } = this;
+    this.#painted = { centre: camera.centre, zoom: camera.zoom };
+    gl.canvas.style.transform = "";
     const uniform = (name) => gl.getUniformLocation(this.program, name);
     const light = camera.away.map(
       (away, axis) => 0.8 * away - 0.5 * camera.up[axis] + 0.33 * camera.right[axis],

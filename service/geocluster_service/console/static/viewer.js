@@ -18,7 +18,7 @@ export class Viewer {
   #answer;
   #cut;
   #backdrop;
-  #settling;
+  #moving;
 
   /** `outdated()` is called when the server answers from another version than the one drawn. */
   constructor(scene, drawing, outdated) {
@@ -38,8 +38,12 @@ export class Viewer {
   move(change) {
     change(this.camera);
     this.#paint();
-    clearTimeout(this.#settling);
-    this.#settling = setTimeout(this.#recut, SETTLE_MILLISECONDS);
+    clearTimeout(this.#moving);
+    this.#moving = setTimeout(() => {
+      this.#moving = null;
+      this.#paint();
+      this.#recut();
+    }, SETTLE_MILLISECONDS);
   }
 
   hover(x, y) {
@@ -116,7 +120,8 @@ export class Viewer {
   #paint = nextFrame(() => {
     if (!this.#open) return;
     paintRegions($("regions"), this.camera, this.#backdrop);
-    this.scene.paint(this.camera);
+    if (this.#moving) this.scene.follow(this.camera);
+    else this.scene.paint(this.camera);
     paintAnswer($("overlay"), this.camera, this.drawing, this.#answer);
   });
 
