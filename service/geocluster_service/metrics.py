@@ -4,11 +4,14 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
+from typing import TypeVar
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
 from geocluster_service.problems import STATUSES
+
+T = TypeVar("T")
 
 SECONDS = [float(f"{step}e{power}") for power in range(-5, 2) for step in (1, 2, 3, 5, 7)]
 BUILD_SECONDS = [0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3600]
@@ -16,7 +19,7 @@ SIZES = [2**power for power in range(21)]
 
 
 class Histogram:
-    """A tenth of the cost of prometheus_client's, which takes locks: only the event loop may observe."""
+    """Cheaper than prometheus_client's, which takes locks: only the event loop may observe."""
 
     def __init__(self, bounds: Sequence[float]) -> None:
         self._bounds = bounds
@@ -32,24 +35,33 @@ class Histogram:
         family.add_metric(labels, list(zip(bounds, accumulate(self._counts), strict=True)), self._sum)
 
 
-def histogram(name: str, about: str, values: Histogram | Mapping[str, Histogram], label: str = "") -> Metric:
-    family = HistogramMetricFamily(f"geocluster_{name}", about, labels=[label] if label else [])
-    for key, value in values.items() if isinstance(values, Mapping) else [("", values)]:
-        value.add_to(family, [key] if label else [])
+def series(values: T | Mapping[str, T]) -> list[tuple[list[str], T]]:
+    """Label values and samples. A mapping is copied first, because the event loop may be adding to it."""
+    return (
+        [([key], value) for key, value in dict(values).items()]
+        if isinstance(values, Mapping)
+        else [([], values)]
+    )
+
+
+def histogram(name: str, about: str, values: Histogram | Mapping[str, Histogram], *label: str) -> Metric:
+    family = HistogramMetricFamily(f"geocluster_{name}", about, labels=label)
+    for labels, value in series(values):
+        value.add_to(family, labels)
     return family
 
 
-def counter(name: str, about: str, values: Mapping[str, float], label: str) -> Metric:
-    family = CounterMetricFamily(f"geocluster_{name}", about, labels=[label])
-    for key, value in values.items():
-        family.add_metric([key], value)
+def counter(name: str, about: str, values: float | Mapping[str, float], *label: str) -> Metric:
+    family = CounterMetricFamily(f"geocluster_{name}", about, labels=label)
+    for labels, value in series(values):
+        family.add_metric(labels, value)
     return family
 
 
-def gauge(name: str, about: str, values: float | Mapping[str, float], label: str = "") -> Metric:
-    family = GaugeMetricFamily(f"geocluster_{name}", about, labels=[label] if label else [])
-    for key, value in values.items() if isinstance(values, Mapping) else [("", values)]:
-        family.add_metric([key] if label else [], value)
+def gauge(name: str, about: str, values: float | Mapping[str, float], *label: str) -> Metric:
+    family = GaugeMetricFamily(f"geocluster_{name}", about, labels=label)
+    for labels, value in series(values):
+        family.add_metric(labels, value)
     return family
 
 

@@ -1,5 +1,6 @@
 """Running the application on uvicorn."""
 
+import gc
 import signal
 import socket
 import subprocess
@@ -75,6 +76,14 @@ def add_demo(service: Service) -> None:
         raise InputError("the demo index could not be built")
 
 
+def tune_interpreter() -> None:
+    # After each of its system calls, the event loop waits this long for a busy thread to give up the GIL.
+    sys.setswitchinterval(0.0005)
+    # The collector need not scan what has been imported, nor run for the short-lived tuples of every batch.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 def serve(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT, then finish the requests in flight."""
     logs.configure(settings.log_level)
@@ -86,8 +95,7 @@ def serve(settings: Settings) -> None:
             add_demo(service)
         host, port = listener.getsockname()[:2]
         logs.log.info("listening", extra={"url": f"http://{f'[{host}]' if ':' in host else host}:{port}"})
-        # After each of its system calls, the event loop waits this long for a busy thread to give up the GIL.
-        sys.setswitchinterval(0.0005)
+        tune_interpreter()
         # uvicorn raises the signal again once it has drained, which would pass for a crash.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         Server(service).run([listener])

@@ -1,7 +1,6 @@
 """The parts of one server, and what starts and stops with it."""
 
 import asyncio
-import gc
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
@@ -44,8 +43,6 @@ class Service:
         """Follow the models folder and, without Redis, run builds."""
         loop = asyncio.get_running_loop()
         self.bus.listen(lambda: loop.is_closed() or loop.call_soon_threadsafe(self.catalog.notice_change))
-        # What is imported by now lives for good, and the collector need not pause queries to scan it.
-        gc.freeze()
         following = asyncio.create_task(self.catalog.follow())
         worker = Worker(self.settings, self.jobs, self.bus)
         building = Thread(target=worker.run, name="worker", daemon=True)

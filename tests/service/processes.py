@@ -128,11 +128,7 @@ class Server(Process):
         self.port = httpx.URL(self.url).port
         if self.http:
             self.http.close()
-        headers = {"authorization": f"Bearer {self._key}"} if self._key else {}
-        # The context is never used, and making the default one takes longer than most tests.
-        self.http = httpx.Client(
-            base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False, verify=False
-        )
+        self.http = self.client()
         eventually(lambda: self.http.get("/readyz").is_success)
         return self
 
@@ -140,6 +136,14 @@ class Server(Process):
         self.kill()
         if self.http:
             self.http.close()
+
+    def client(self):
+        """Give each of many threads its own: httpx's pool can close a connection that another is using."""
+        headers = {"authorization": f"Bearer {self._key}"} if self._key else {}
+        # There is no TLS, and loading certificates takes longer than most tests.
+        return httpx.Client(
+            base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False, verify=False
+        )
 
     def upload(self, name, shapes, wait=True, **options):
         body = {"name": name, "shapes": shapes, "effort": "quick"} | options

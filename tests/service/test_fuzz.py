@@ -13,6 +13,7 @@ import pytest
 import trimesh
 
 from geocluster_core import Index, Shapes
+from geocluster_service import packing
 from tests.service import mutations
 from tests.service.processes import PATIENCE
 from tests.service.roads import ARROW, NPY, Roads, arrow, npy, scatter, write_map
@@ -84,6 +85,11 @@ def test_mutated_queries_crash_nothing(server, roads, long_form):
     requests = [
         *(("/query", {}, json.dumps(plain | more).encode()) for more in ({}, rich, near)),
         ("/query", {"content-encoding": "gzip"}, gzip.compress(json.dumps(plain).encode(), 0, mtime=0)),
+        (
+            "/query",
+            {"content-type": packing.MEDIA_TYPE},
+            packing.pack(plain | {"points": []}, {"points": points}),
+        ),
         ("/query?index=roads&k=2", NPY, npy(points)),
         ("/query?index=roads", ARROW, arrow(pa.table(columns))),
         ("/query?index=roads", ARROW, arrow(pa.table({"at": points.tolist()}))),

@@ -68,11 +68,12 @@ def test_at_five_times_capacity_every_response_is_right_or_a_503(server, roads, 
     statuses = Counter()
 
     def client():
-        while time.monotonic() < until or not statuses[503]:
-            response = post_npy(server.http, body, index="roads", k=k)
-            statuses[response.status_code] += 1
-            if response.content != right.content:
-                assert_problem(response, 503, "overloaded")
+        with server.client() as http:
+            while time.monotonic() < until or not statuses[503]:
+                response = post_npy(http, body, index="roads", k=k)
+                statuses[response.status_code] += 1
+                if response.content != right.content:
+                    assert_problem(response, 503, "overloaded")
 
     clients = 5 * CAPACITY // (len(points) * k)
     before = peak = server.memory()

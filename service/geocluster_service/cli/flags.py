@@ -59,7 +59,9 @@ def flag(field: types.Field, from_environment: bool) -> inspect.Parameter:
         else metavars.get(type(kind)),
         envvar=f"GEOCLUSTER_{field.name.upper()}" if from_environment else None,
         show_envvar=False,
-        show_default=False if switch or field.default is None else str(field.default),
     )
     annotation = Annotated[bool | None if switch else str | None, option]  # type: ignore[valid-type]
-    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    default = None if switch or field.default is None else str(field.default)
+    return inspect.Parameter(
+        field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )

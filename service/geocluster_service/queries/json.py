@@ -158,8 +158,10 @@ def to_array(text: bytes, dimensions: int, first_row: int) -> NDArray[np.float64
 
 
 def column(result: Found | Within, name: str) -> Any:
-    """One list for each point: the array itself, which orjson writes directly, if it has no padding."""
+    """One list for each point. Without padding there are quicker ways than making the lists."""
+    if isinstance(result, Within) or result.rows.min(initial=0) < 0:
+        return result.lists(name)
     values = getattr(result, name)
-    if isinstance(result, Found) and values.dtype.kind in "if" and result.rows.min(initial=0) >= 0:
-        return np.ascontiguousarray(values)
-    return result.lists(name)
+    return (
+        list(zip(*values.T.tolist(), strict=True)) if values.dtype == object else np.ascontiguousarray(values)
+    )

@@ -26,6 +26,7 @@ from geocluster_service.store import check_name
 from geocluster_service.web.exchange import Exchange
 from geocluster_service.web.parameters import (
     BYTE_ORDER_MARK,
+    NOT_FINITE,
     check_option_bytes,
     decoded,
     from_query_string,
@@ -131,8 +132,11 @@ def options_beside_shapes(path: Path) -> dict[str, Any] | None:
         text = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     if text[:3] == BYTE_ORDER_MARK:
         text = text[3:]
-    with suppress(RefusalError):
+    try:
         return other_members(text)
+    except RefusalError:
+        if not NOT_FINITE.search(text):
+            raise
     # The reader will name the row of a NaN. It needs only to be stepped over here.
     return other_members(without_nan(text))
 

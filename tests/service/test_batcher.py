@@ -1,0 +1,62 @@
+import asyncio
+import time
+
+import pytest
+
+from geocluster_core import Index, LimitError, Shapes
+from geocluster_core.options import QueryOptions
+from geocluster_service.catalog import Served
+from geocluster_service.metrics import Metrics
+from geocluster_service.queries.admission import Admission, Ticket
+from geocluster_service.queries.batcher import Batcher
+from geocluster_service.web.exchange import Exchange
+from tests.service.roads import scatter
+
+
+@pytest.fixture(scope="module")
+def served(roads):
+    return Served("roads", None, Index.build(Shapes.from_records(roads.records), effort="quick"))
+
+
+def ask_together(served, questions, max_results=10**6, leaves=False):
+    """The distances, or the error, for each (point, options), all of them queued before any is answered."""
+
+    async def receive():
+        return {"type": "http.disconnect"} if leaves else await asyncio.Future()
+
+    async def ask(batcher, point, options):
+        exchange = Exchange({"headers": []}, receive, None)
+        request = served.index.prepare([point], QueryOptions(**options))
+        answer = await batcher.answer(served, request, exchange, Ticket(Admission(10**6)))
+        return answer.result[answer.points].lists("distances")[0]
+
+    async def hold_up_the_loop():
+        time.sleep(0.02)
+
+    async def ask_all():
+        batcher = Batcher(Metrics(), max_results)
+        asked = [ask(batcher, *question) for question in questions]
+        return (await asyncio.gather(*asked, hold_up_the_loop(), return_exceptions=True))[:-1]
+
+    return asyncio.run(ask_all())
+
+
+def test_requests_with_different_options_are_not_mixed_up(served, roads):
+    points, ks = scatter(30), [1, 2, 3] * 10
+    answers = ask_together(served, [(point, {"k": k}) for point, k in zip(points, ks, strict=True)])
+    assert answers == [
+        pytest.approx(sorted(row)[:k]) for row, k in zip(roads.distances(points), ks, strict=True)
+    ]
+
+
+def test_a_request_that_finds_too_much_fails_alone(served, roads):
+    edge, middle, options = [-450, 500], [500, 500], {"radius": 500}
+    few = (roads.distances([edge]) <= 500).sum()
+    first, greedy, last = ask_together(served, [(point, options) for point in (edge, middle, edge)], 100)
+    assert isinstance(greedy, LimitError)
+    assert len(first) == len(last) == few > 0
+
+
+def test_a_queued_request_whose_client_has_left_is_dropped(served):
+    (error,) = ask_together(served, [([0, 0], {})], leaves=True)
+    assert error.code == "client_left"
