@@ -40,7 +40,7 @@ def _in_use() -> bool:
 
 def gpu_memory() -> int:
     """The bytes of GPU memory that this process holds."""
-    return int(sys.modules["torch"].cuda.memory_reserved()) if _in_use() else 0
+    return int(sys.modules["torch"].cuda.memory_allocated()) if _in_use() else 0
 
 
 def healthy() -> bool:

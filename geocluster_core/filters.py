@@ -12,7 +12,7 @@ from geocluster_core.arrays import Flags, Ints
 from geocluster_core.catalog import Catalog, as_key
 from geocluster_core.errors import InputError
 from geocluster_core.options import plain
-from geocluster_core.search.batch import NO_MATCH, OPEN_SIEVE, Sieve
+from geocluster_core.search.batch import NO_MATCH, OPEN_SIEVE, Sieve, sieve_of
 
 ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 # Each remembered filter holds up to eight bytes for each piece.
@@ -100,10 +100,7 @@ def _labelling(
     keys = (tuple(as_key(coded(name).values[coded(name).codes[row]]) for name in names) for row in firsts)
 
     labels = np.where(passes, by_row, NO_MATCH).astype(np.int32)[piece_rows]
-    members = np.flatnonzero(labels >= 0).astype(np.int32)
-    members = members[labels[members].argsort(kind="stable")]
-    starts = labels[members].searchsorted(np.arange(len(firsts) + 2)).astype(np.int32)
-    sieve = OPEN_SIEVE._replace(labels=labels, members=members, starts=starts)
+    sieve = sieve_of(labels, len(firsts) + 1)
     return Labelling(sieve, {key: label for label, key in enumerate(keys)})
 
 

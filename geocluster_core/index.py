@@ -8,21 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geocluster_core import storage
-from geocluster_core.build.builder import Progress, build_tree
+from geocluster_core.build.builder import Order, Progress, build_tree
+from geocluster_core.build.recipe import RECIPES, Recipe
+from geocluster_core.build.report import report_on
 from geocluster_core.catalog import Catalog
+from geocluster_core.devices import require_device
 from geocluster_core.errors import InputError
 from geocluster_core.filters import Filters
 from geocluster_core.options import BuildOptions, Device, QueryOptions
 from geocluster_core.request import Request, as_points, check_range
-from geocluster_core.results import Found, IndexInfo, Within, on_host
+from geocluster_core.results import Found, Within, on_host
 from geocluster_core.search.batch import OPEN_SIEVE
 from geocluster_core.search.engine import Plan
 from geocluster_core.search.placement import Placement
-from geocluster_core.search.tree import LEAF, LINKS, NODE, START, STOP, WALK, WIDTH, Tree
-from geocluster_core.shapes import Shapes
+from geocluster_core.shapes import Shapes, families
 from geocluster_core.shapes.crs import Crs
 from geocluster_core.shapes.extents import extents_of
-from geocluster_core.shapes.table import tabulate
+from geocluster_core.shapes.families import Family
+from geocluster_core.shapes.table import MAX_PIECES, tabulate
 from geocluster_core.terminal import progress_bar
 
 _DEFAULTS = QueryOptions()
@@ -36,9 +39,10 @@ class Index:
     ) -> None:
         self._contents = contents
         self.tree, catalog, self.info, _ = contents
-        self._placement = Placement(self.tree, device, threads)
+        self._placement = Placement(self.tree, self.info, device, threads)
         self._filters = Filters(catalog, self.tree.pieces.rows)
         self._system = Crs(self.info.crs, self.info.unit, self.info.geographic)
+        self._family = None if self.info.family is None else families.find(self.info.family)
         self._lookups = {"ids": catalog.ids_at}
         self._lookups_with_properties = {"ids": catalog.ids_at, "properties": catalog.properties_at}
 
@@ -46,6 +50,10 @@ class Index:
     def build(
         cls,
         shapes: Shapes,
+        *,
+        sample_queries: Any = (),
+        recipe: Recipe | None = None,
+        max_pieces: int = MAX_PIECES,
         progress: Progress | None = None,
         device: Device = "auto",
         threads: int | None = None,
@@ -53,21 +61,28 @@ class Index:
     ) -> Self:
         """Train and prove a tree. The options are the fields of `BuildOptions`.
 
-        `progress(stage, fraction)` replaces the bar that a long build shows on a terminal.
+        Args:
+            sample_queries: Points like those that will be asked about; memory is spent where they fall.
+            recipe: Settings in place of those that `effort` stands for.
+            max_pieces: Shapes that break into more pieces are refused.
+            progress: Called as `progress(stage, fraction)`, in place of the bar that a terminal shows.
+            device: As for `load`, and so is `threads`.
         """
         if not isinstance(shapes, Shapes):
-            raise InputError(
-                f"shapes must be a Shapes, such as Shapes.from_records gives, not {type(shapes).__name__}"
-            )
-        settings, geographic = BuildOptions.parse(options), shapes.system.geographic
-        _check_metric(settings.metric, geographic)
+            raise InputError(f"shapes must be a Shapes, as Shapes.from_records gives, not {type(shapes).__name__}")
+        require_device(device)
+        family, geographic = shapes.family, shapes.system.geographic
+        settings = BuildOptions.parse(options)
+        _check_metric(settings.metric, geographic, family)
+        samples = as_points(sample_queries, shapes.dimensions)
+        check_range(samples, geographic)
         with progress_bar(progress) as report:
             report("reading", 0.0)
-            table = tabulate(shapes, settings.hollow)
+            table = tabulate(shapes, settings.hollow, max_pieces)
             extents = extents_of(table.pieces, shapes.dimensions, geographic)
-            tree = build_tree(table.pieces, extents, settings, report)
-            catalog = Catalog.of(shapes)
-            info = _report(shapes, tree, catalog, settings, extents.places.tolist())
+            order = Order(settings, recipe or RECIPES[settings.effort], family, on_host(samples))
+            tree, catalog = build_tree(table.pieces, extents, order, report), Catalog.of(shapes)
+            info = report_on(shapes, tree, catalog, settings, extents.places.tolist())
             report("done", 1.0)
         return cls(storage.Contents(tree, catalog, info, table.open_row), device, threads)
 
@@ -131,7 +146,10 @@ class Index:
     ) -> Request:
         """Check a query completely, so that running it cannot fail the others in its batch."""
         info, open_row = self.info, self._contents.open_row
-        _check_metric(options.metric, info.geographic)
+        if options.metric:
+            _check_metric(options.metric, info.geographic, self._family)
+        if self._family:
+            _check_family(self._family, options)
         if options.signed and open_row is not None:
             raise InputError(
                 f"row {open_row}: the mesh has a hole, so it has no inside; close it, or leave out signed"
@@ -153,7 +171,7 @@ class Index:
     def run(self, request: Request, max_results: int | None = None) -> Found | Within:
         """Answer a prepared request. A radius query that finds over `max_results` raises `LimitError`."""
         options, sieve = request.options, request.sieve
-        plan = Plan.of(options, self.info.metric, self.info.shortlists > 0, sieve is not OPEN_SIEVE)
+        plan = Plan.of(options, self.info, filtered=sieve is not OPEN_SIEVE)
         columns, device = self._placement.run(request.points, sieve, plan, max_results)
         lookups = self._lookups_with_properties if "properties" in options.fields else self._lookups
         result = Found if options.radius is None else Within
@@ -163,39 +181,22 @@ class Index:
 
     def warm(self) -> None:
         """Compile, or load from the cache, every kernel that a query may need."""
-        point = np.array(self.info.bounds[:1])
-        for options in ({}, {"k": 2, "fields": ["part"]}, {"mode": "learned"}, {"radius": 0}):
-            self.run(self.prepare(point, QueryOptions.parse(options))).lists("ids")
+        self.query(self.info.bounds, mode="learned").lists("ids")
         self._placement.warm()
 
 
-def _check_metric(metric: str | None, geographic: bool) -> None:
-    if geographic and metric not in (None, "l2"):
+def _check_metric(metric: str, geographic: bool, family: Family | None) -> None:
+    if geographic and metric != "l2":
         raise InputError(f'metric "{metric}" needs a planar crs: on the Earth, distances are geodesic')
+    if family and metric != family.metric:
+        raise InputError(f'family {family.name!r} measures in {family.metric}, so pass metric="{family.metric}"')
 
 
-def _report(
-    shapes: Shapes, tree: Tree, catalog: Catalog, options: BuildOptions, bounds: list[list[float]]
-) -> IndexInfo:
-    trained = tree.clusters[: tree.trained * WIDTH]
-    unsplit = (trained[:, NODE] == LEAF) | (trained[:, NODE] >= tree.trained)
-    return IndexInfo(
-        shapes=len(shapes),
-        empty_shapes=len(shapes) - int(np.count_nonzero(np.bincount(tree.pieces.rows))),
-        pieces=len(tree.pieces.rows),
-        dimensions=shapes.dimensions,
-        metric=options.metric,
-        effort=options.effort,
-        hollow=options.hollow,
-        seed=options.seed,
-        crs=shapes.system.name,
-        unit=shapes.system.unit,
-        geographic=shapes.system.geographic,
-        bounds=bounds,
-        properties=list(shapes.properties),
-        clusters=int((unsplit & (trained[:, START] < trained[:, STOP])).sum()),
-        shortlists=int((tree.links[:, LINKS] < WALK).sum()),
-        bytes=sum(array.nbytes for array in storage.arrays_of(tree).values())
-        + len(catalog.ids_json)
-        + len(catalog.properties_json),
-    )
+def _check_family(family: Family, options: QueryOptions) -> None:
+    if options.mode == "exact" and not family.true_distance:
+        raise InputError(
+            f"family {family.name!r} is not declared a true distance, so nothing bounds the shapes that a search "
+            'skips: ask with mode="learned", or define it with true_distance=True'
+        )
+    if "closest" in options.fields and not (family.true_distance and family.metric == "l2"):
+        raise InputError(f"closest needs a true L2 distance, which family {family.name!r} is not")

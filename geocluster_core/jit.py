@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.extending import overload
 from platformdirs import user_cache_path
 
@@ -20,6 +21,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Without the runtime (`_nrt`), passing an array costs no reference counting. So a kernel must never
 # return an array to a `compiled` function, which would release it once too often.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Code for a type with this in its name is not kept on disk: it includes a user's, which may change unseen.
+UNCACHED = "Uncached"
 
 
 def chosen_by_type(function: Function, choose: Callable[..., Any], inline: bool = True) -> Function:
@@ -38,13 +41,20 @@ def routine(function: Function) -> Function:
     return chosen_by_type(function, lambda *_: function, inline=False)
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if UNCACHED not in str(signature):
+            super().save_overload(signature, result)
+
+
 def compiled(function: Function) -> Function:
     """Compile for the CPU on first use, keep the result on disk, and run without the GIL."""
     theirs = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _cache_folder()
     try:
-        decorate = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-        return cast(Function, decorate(function))
+        dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+        dispatcher._cache = _Cache(function)
+        return cast(Function, dispatcher)
     finally:
         numba.config.CACHE_DIR = theirs
 

@@ -47,6 +47,12 @@ class BuildOptions(Options, frozen=True, kw_only=True):
     seed: Annotated[int, Meta(ge=0, lt=2**32, description="The same seed gives the same index")] = 0
     memory_budget: Annotated[int, Meta(ge=0, le=2**33, description="Bytes for shortlists")] | None = None
     branching: Annotated[int, Meta(ge=2, le=4, description="Most children of a trained node")] = 4
+    hidden_layers: Annotated[int, Meta(ge=0, le=3, description="In each critic; exact queries then walk")] = 0
+    lattice: Annotated[bool, Meta(description="Snap centroids to the lattice that the shapes lie on")] = False
+
+    def __post_init__(self) -> None:
+        if self.effort == "quick" and (self.hidden_layers or self.lattice):
+            raise InputError('hidden_layers and lattice are parts of training, which effort="quick" skips')
 
 
 class QueryOptions(Options, frozen=True, kw_only=True):

@@ -28,6 +28,8 @@ class IndexInfo(msgspec.Struct, frozen=True, kw_only=True):
     effort: str
     hollow: bool
     seed: int
+    hidden_layers: int = 0
+    family: str | None = None
     crs: str | None
     unit: str | None
     geographic: bool

@@ -12,10 +12,10 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from geocluster_core.catalog import Catalog
-from geocluster_core.errors import IndexFileError
+from geocluster_core.errors import IndexFileError, InputError
 from geocluster_core.files import replacing
 from geocluster_core.results import IndexInfo
-from geocluster_core.search.soundness import COLUMNS, assemble
+from geocluster_core.search.soundness import arrays_of, assemble
 from geocluster_core.search.tree import Frame, Tree
 
 VERSION = 1
@@ -87,11 +87,6 @@ def save(path: str | os.PathLike[str], contents: Contents) -> None:
     write(path, arrays_of(tree) | {name: np.frombuffer(text, np.uint8) for name, text in texts.items()})
 
 
-def arrays_of(tree: Tree) -> dict[str, NDArray[Any]]:
-    fields = tree._asdict() | tree.pieces._asdict() | tree.grid._asdict()
-    return {name: fields[name] for name in COLUMNS}
-
-
 def load(path: str | os.PathLike[str]) -> Contents:
     try:
         arrays = read(path)
@@ -101,6 +96,6 @@ def load(path: str | os.PathLike[str]) -> Contents:
         tree = assemble(arrays, info, scalars.frame, scalars.trained, scalars.cells, scalars.resolution)
     except (KeyError, msgspec.DecodeError, UnicodeDecodeError) as error:
         raise IndexFileError(f"cannot load {Path(path).name}: its contents are damaged ({error})") from None
-    except IndexFileError as error:
+    except InputError as error:
         raise IndexFileError(f"cannot load {Path(path).name}: {error}") from None
     return Contents(tree, catalog, info, scalars.open_row)

@@ -8,11 +8,13 @@ import numpy as np
 from geocluster_core.arrays import Floats
 from geocluster_core.build.clusters import Hierarchy, enclose
 from geocluster_core.build.frame import Domain, domain_around
-from geocluster_core.build.prove import prove
+from geocluster_core.build.prove import Goal, prove
+from geocluster_core.build.recipe import Recipe
 from geocluster_core.options import BuildOptions
 from geocluster_core.search.cpu import CpuEngine
 from geocluster_core.search.tree import WALK, Grid, Tree
 from geocluster_core.shapes.extents import Extents
+from geocluster_core.shapes.families import Family
 from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.metrics import METRICS
 from geocluster_core.shapes.table import reordered
@@ -23,43 +25,47 @@ Progress = Callable[[str, float], None]
 LEAST_BUDGET, BUDGET_PER_PIECE = 128_000_000, 128
 
 
-class Recipe(NamedTuple):
-    # A multiple of the standard number of training steps.
-    training: int
-    # See `prove`. Less gives shorter lists, from a longer build.
-    thrift: float
+class Order(NamedTuple):
+    """Everything that a build is asked for."""
+
+    options: BuildOptions
+    recipe: Recipe
+    family: Family | None
+    # Places like those that will be asked about; there may be none.
+    sample_queries: Floats
 
 
-RECIPES = {"standard": Recipe(1, 0.01), "thorough": Recipe(3, 0.002)}
-
-
-def build_tree(pieces: Pieces, extents: Extents, options: BuildOptions, progress: Progress) -> Tree:
+def build_tree(pieces: Pieces, extents: Extents, order: Order, progress: Progress) -> Tree:
+    options, recipe, family = order.options, order.recipe, order.family
     domain = domain_around(extents.places, extents.points)
     centres, metric = domain.to_local(extents.centres), METRICS[options.metric]
     progress("clustering", 0.05)
-    hierarchy = Hierarchy(centres, options.seed, options.branching)
+    hierarchy = Hierarchy(centres, options, recipe)
     tree = _walkable(pieces, extents.boxes, domain, hierarchy)
-    if options.effort == "quick":
+
+    if options.effort != "quick":
+        progress("training", 0.1)
+        # Only training needs torch.
+        from geocluster_core.build.training import PaperTrainer, ruler_for
+
+        guide, numbers = CpuEngine(tree), hierarchy.order
+        trainer = PaperTrainer(
+            ruler_for(pieces, centres, domain.frame, metric),
+            lambda local: numbers[guide.likely_nearest(domain.to_places(local), metric)],
+            options,
+            recipe,
+            _stage(progress, "training", 0.1, 0.45),
+        )
+        tree = _walkable(pieces, extents.boxes, domain, Hierarchy(centres, options, recipe, trainer))
+    if family and not family.boxed:
+        tree.boxes[:] = np.repeat([-np.inf, np.inf], family.dimensions)
+    if options.effort == "quick" or options.hidden_layers or (family and not family.true_distance):
         return tree
 
-    progress("training", 0.1)
-    # Only training needs torch.
-    from geocluster_core.build.training import PaperTrainer, ruler_for
-
-    recipe, guide, numbers = RECIPES[options.effort], CpuEngine(tree), hierarchy.order
-    trainer = PaperTrainer(
-        ruler_for(pieces, centres, domain.frame, metric),
-        lambda local: numbers[guide.nearest_pieces(domain.to_places(local), metric)],
-        options.seed,
-        recipe.training,
-        _stage(progress, "training", 0.1, 0.45),
-    )
-    tree = _walkable(
-        pieces, extents.boxes, domain, Hierarchy(centres, options.seed, options.branching, trainer)
-    )
-    budget = options.memory_budget
-    budget = max(LEAST_BUDGET, BUDGET_PER_PIECE * len(centres)) if budget is None else budget
-    return prove(tree, domain, metric, budget, recipe.thrift, _stage(progress, "proving", 0.45, 0.99))
+    budget = max(LEAST_BUDGET, BUDGET_PER_PIECE * len(centres)) if options.memory_budget is None else options.memory_budget
+    cost = family.kind.cost if family else None
+    goal = Goal(metric, budget, recipe, domain.to_local(order.sample_queries), cost)
+    return prove(tree, domain, goal, _stage(progress, "proving", 0.45, 0.99))
 
 
 def _stage(progress: Progress, name: str, start: float, stop: float) -> Callable[[float], None]:
@@ -77,6 +83,7 @@ def _walkable(pieces: Pieces, boxes: Floats, domain: Domain, hierarchy: Hierarch
         trained=len(critics),
         critics=critics,
         links=critics.view(np.int32),
+        hidden=np.concatenate(hierarchy.hidden),
         shortlists=np.zeros(1, np.int32),
         grid=Grid(np.full(1, WALK, np.int32), (1.0,) * len(frame.origin), 1.0),
     )

@@ -8,8 +8,20 @@ import numpy as np
 
 from geocluster_core.arrays import Floats, Ints
 from geocluster_core.build import kmeans
+from geocluster_core.build.recipe import STANDARD, Recipe
 from geocluster_core.jit import compiled
-from geocluster_core.search.tree import BIAS, LEAF, LINKS, NODE, START, STOP, WIDTH, blank_critics
+from geocluster_core.options import BuildOptions
+from geocluster_core.search.tree import (
+    BIAS,
+    LEAF,
+    LINKS,
+    NODE,
+    START,
+    STOP,
+    WIDTH,
+    blank_critics,
+    no_hidden_layers,
+)
 from geocluster_core.shapes.kinds.segment import ends
 from geocluster_core.shapes.vectors import (
     Vector,
@@ -51,8 +63,8 @@ class Trainer(Protocol):
     def cluster(self, level: Level, scores: Floats, slots: Ints) -> None:
         """Improve the level's centroids and label its pieces, given the critics and slots of earlier nodes."""
 
-    def criticise(self, level: Level, sizes: Ints, scores: Floats) -> Floats:
-        """Improve the level's critics, given as each child's weights and bias."""
+    def criticise(self, level: Level, sizes: Ints, scores: Floats) -> tuple[Floats, Floats]:
+        """Improve the level's critics, given as each child's weights and bias. Adds their hidden layers."""
 
 
 def trained_size(pieces: int) -> int:
@@ -63,22 +75,25 @@ def trained_size(pieces: int) -> int:
 class Hierarchy:
     """Splits pieces into clusters. Afterwards `order` lists the pieces cluster by cluster."""
 
-    def __init__(self, centres: Floats, seed: int, branching: int, trainer: Trainer | None = None) -> None:
+    def __init__(self, centres: Floats, options: BuildOptions, recipe: Recipe, trainer: Trainer | None = None) -> None:
         count = len(centres)
         self.order = np.arange(count, dtype=np.int32)
         self.clusters = np.empty((0, 3), np.int32)
-        # For each trained node and child: a weight for each axis, then a bias.
+        # For each trained node and child: a weight for each axis, then a bias. Then hidden layers, by level.
         self.scores = np.empty((0, WIDTH, centres.shape[1] + 1))
-        self._centres, self._labels = centres.copy(), np.empty(count, np.int8)
-        self._random, self._slots = np.random.default_rng(seed), np.empty(0, np.int64)
+        self.hidden: list[Floats] = []
+        self._centres, self._labels, self._recipe = centres.copy(), np.empty(count, np.int8), recipe
+        self._random, self._slots = np.random.default_rng(options.seed), np.empty(0, np.int64)
 
         largest = trained_size(count)
         spans, slots = np.array([[0, count]]), np.array([-1])
         while len(spans):
-            level, sizes = self._split(spans, slots, largest, branching, trainer)
-            scores = nearest_centroid_scores(level.centroids, sizes)
-            scores = trainer.criticise(level, sizes, scores) if trainer else scores
+            level, sizes = self._split(spans, slots, largest, options.branching, trainer)
+            scores, hidden = nearest_centroid_scores(level.centroids, sizes), no_hidden_layers(len(spans))
+            if trainer:
+                scores, hidden = trainer.criticise(level, sizes, scores)
             self.scores = np.concatenate([self.scores, scores])
+            self.hidden.append(hidden)
             spans, slots = self._unsplit(largest)
         while len((waiting := self._unsplit(LEAF_PIECES))[0]):
             self._split(*waiting, LEAF_PIECES, WIDTH, None)
@@ -98,14 +113,15 @@ class Hierarchy:
         dice, sizes = self._random.random((count, WIDTH)), np.empty((count, WIDTH), np.int64)
         tasks = shares(count, max(1, count * 20_000 // len(centres), count // 16))
 
-        each(lambda s: kmeans.seed(centres, spans[s], ways[s], dice[s], centroids[s], like), tasks)
+        d2, cap = self._recipe.d2_sampling, self._recipe.cap if trainer else STANDARD.cap
+        each(lambda s: kmeans.seed(centres, spans[s], ways[s], dice[s], centroids[s], d2, like), tasks)
         if trainer:
             trainer.cluster(level, self.scores, self._slots)
 
         def settle(share: slice) -> None:
             if not trainer:
                 kmeans.label(centres, spans[share], centroids[share], labels, like)
-            kmeans.cap(centres, spans[share], ways[share], labels, centroids[share], like)
+            kmeans.cap(centres, spans[share], ways[share], labels, centroids[share], cap, like)
             kmeans.partition(centres, self.order, spans[share], labels, sizes[share], like)
 
         each(settle, tasks)
@@ -122,10 +138,8 @@ class Hierarchy:
         added = np.empty((sizes.size, 3), np.int32)
         added[:, NODE], added[:, STOP] = LEAF, (spans[:, :1] + sizes.cumsum(axis=1)).ravel()
         added[:, START] = added[:, STOP] - sizes.ravel()
-        self.clusters, self._slots = (
-            np.concatenate([self.clusters, added]),
-            np.concatenate([self._slots, slots]),
-        )
+        self.clusters = np.concatenate([self.clusters, added])
+        self._slots = np.concatenate([self._slots, slots])
 
     def critics(self) -> Floats:
         critics, against_first = blank_critics(len(self.scores)), self.scores[:, 1:] - self.scores[:, :1]

@@ -22,8 +22,6 @@ from geocluster_core.shapes.vectors import (
 )
 
 SAMPLE, LLOYD_STEPS = 64, 2
-# No child takes more than this share of a large cluster, so depth is logarithmic on any input.
-CAP = 0.62
 
 
 @kernel
@@ -42,7 +40,7 @@ def _nearest_centroid(centroids: Floats, place: Vector) -> int:
 
 
 @kernel
-def _d2_sample(sample: Floats, dice: Floats, centroids: Floats, gaps: Floats, like: Vector) -> None:
+def _d2_sample(sample: Floats, dice: Floats, centroids: Floats, gaps: Floats, d2: bool, like: Vector) -> None:
     """Draw each centroid with a chance in proportion to its squared distance from those before."""
     gaps[:] = 1.0
     for way in range(len(centroids)):
@@ -54,13 +52,13 @@ def _d2_sample(sample: Floats, dice: Floats, centroids: Floats, gaps: Floats, li
             pick += 1
         centroid = read(sample[pick], 0, like)
         write(centroids[way], centroid)
-        for member in range(len(sample)):
+        for member in range(len(sample) if d2 else 0):
             gap = _squared_gap(sample[member], centroid)
             gaps[member] = min(gaps[member], gap) if way else gap
 
 
 @compiled
-def seed(centres: Floats, spans: Ints, ways: Ints, dice: Floats, centroids: Floats, like: Vector) -> None:
+def seed(centres: Floats, spans: Ints, ways: Ints, dice: Floats, centroids: Floats, d2: bool, like: Vector) -> None:
     """Fill the first `ways` centroids of each span, from an even sample of it."""
     sample, gaps = np.empty((SAMPLE, len(like))), np.empty(SAMPLE)
     sums, counts = np.empty((WIDTH, len(like))), np.empty(WIDTH)
@@ -72,7 +70,7 @@ def seed(centres: Floats, spans: Ints, ways: Ints, dice: Floats, centroids: Floa
                 sample[member],
                 read(centres[start + (member * size // drawn if size > drawn else member)], 0, like),
             )
-        _d2_sample(sample[:drawn], dice[node], centroids[node, : ways[node]], gaps[:drawn], like)
+        _d2_sample(sample[:drawn], dice[node], centroids[node, : ways[node]], gaps[:drawn], d2, like)
         for _ in range(LLOYD_STEPS):
             sums[:], counts[:] = 0, 0
             for member in range(drawn):
@@ -118,15 +116,15 @@ def partition(centres: Floats, order: Ints, spans: Ints, labels: Ints, sizes: In
 
 
 @compiled
-def cap(centres: Floats, spans: Ints, ways: Ints, labels: Ints, centroids: Floats, like: Vector) -> None:
-    """Where one child has too many pieces, label equal slabs across the widest axis instead."""
+def cap(centres: Floats, spans: Ints, ways: Ints, labels: Ints, centroids: Floats, share: float, like: Vector) -> None:
+    """Where one child has over `share` of the pieces, label equal slabs across the widest axis instead."""
     sizes = np.empty(WIDTH, np.int64)
     for node in range(len(spans)):
         start, stop = spans[node, 0], spans[node, 1]
         sizes[:], count = 0, stop - start
         for at in range(start, stop):
             sizes[labels[at]] += 1
-        if max(sizes[0], sizes[1], sizes[2], sizes[3]) <= (CAP * count if count > 16 else max(count - 2, 1)):
+        if max(sizes[0], sizes[1], sizes[2], sizes[3]) <= (share * count if count > 16 else max(count - 2, 1)):
             continue
         low = high = read(centres[start], 0, like)
         for at in range(start, stop):

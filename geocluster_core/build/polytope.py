@@ -40,9 +40,8 @@ def box_to(corner: Floats) -> Polytope:
 
 def workspace(axes: int) -> tuple[Polytope, Polytope]:
     """Room for `child_region` to clip in."""
-    return tuple(
-        Polytope(np.empty((MOST_VERTICES, axes)), np.empty((MOST_VERTICES, axes), np.int32)) for _ in "ab"
-    )
+    vertices, planes = np.empty((2, MOST_VERTICES, axes)), np.empty((2, MOST_VERTICES, axes), np.int32)
+    return Polytope(vertices[0], planes[0]), Polytope(vertices[1], planes[1])
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Proving a whole tree, within a memory budget."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -9,17 +10,19 @@ from geocluster_core.arrays import Floats, Ints
 from geocluster_core.build.entries import entry_grid
 from geocluster_core.build.frame import Domain
 from geocluster_core.build.polytope import box_to, workspace
+from geocluster_core.build.recipe import Recipe
 from geocluster_core.build.refine import Market, Region, Workshop, divide, refine, worth_cutting
 from geocluster_core.build.shortlist import Claim, scratch_for
 from geocluster_core.search.tree import BIAS, LINKS, NODE, WALK, WIDTH, Tree, blank_critics, with_critics
 from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.kinds import FILL, KINDS
 from geocluster_core.shapes.metrics import L2
-from geocluster_core.threads import each, shares
+from geocluster_core.threads import each
 
 # A pilot refines one region in this many, to find the price at which all of them fit the budget.
 PILOT = 16
 GRID_SHARE = 0.15
+FILL_COST = 5.0
 
 
 class Subtree(NamedTuple):
@@ -34,19 +37,30 @@ class Subtree(NamedTuple):
         return self.weights.nbytes + self.links[1:].nbytes + self.lists[1:].nbytes
 
 
-def prove(
-    tree: Tree, domain: Domain, metric: int, budget: int, thrift: float, report: Callable[[float], None]
-) -> Tree:
-    """Give a tree its shortlists. `thrift` is the least price of a byte, times the number of pieces."""
-    pieces = tree.pieces
-    claim = Claim(pieces, tree.frame, metric, domain.slack, domain.local_slack)
-    candidates = _distinct(pieces)
-    costs = np.array([*(kind.cost for kind in KINDS), 5.0])[pieces.kinds]
-    piece_cost = float(costs.mean()) * (1 if metric == L2 else 2)
-    market = Market(thrift / len(candidates), piece_cost, float(domain.size.prod()))
-    slots, regions = _trained_regions(
-        tree, claim, Region(box_to(domain.size), candidates, False, 1.0, 0, 0), market
+class Goal(NamedTuple):
+    metric: int
+    budget: int
+    recipe: Recipe
+    # Local coordinates; there may be none.
+    sample_queries: Floats
+    # Nanoseconds for one distance, if the pieces' kinds do not tell.
+    piece_cost: float | None
+
+
+def prove(tree: Tree, domain: Domain, goal: Goal, report: Callable[[float], None]) -> Tree:
+    """Give a tree its shortlists."""
+    pieces, budget, queries = tree.pieces, goal.budget, goal.sample_queries
+    claim = Claim(pieces, tree.frame, goal.metric, domain.slack, domain.local_slack)
+    root = Region(box_to(domain.size), _distinct(pieces), False, queries, 1.0, 0, 0)
+    costs = np.array([*(kind.cost for kind in KINDS), FILL_COST])[pieces.kinds]
+    market = Market(
+        price=goal.recipe.thrift / len(root.candidates),
+        piece_cost=float(goal.piece_cost or costs.mean() * (1 if goal.metric == L2 else 2)),
+        domain_volume=float(domain.size.prod()),
+        sampled=len(queries) > 0,
+        by_value=goal.recipe.by_value,
     )
+    slots, regions = _trained_regions(tree, claim, root, market)
     report(0.2)
     subtrees = _refine_within(
         claim, regions, market, (1 - GRID_SHARE) * budget, lambda done: report(0.2 + 0.75 * done)
@@ -86,7 +100,7 @@ def _trained_regions(
     level, slots, regions = [(0, root)], [], []
     while level:
         families = each(
-            lambda task: divide(claim, task[1], tree.critics[task[0]], _workshop(claim, task[1])), level
+            lambda task: divide(claim, task[1], tree.critics[task[0]], market, _workshop(claim, task[1])), level
         )
         parents, level = level, []
         for (parent, _), family in zip(parents, families, strict=True):
@@ -104,24 +118,40 @@ def _trained_regions(
 def _refine_within(
     claim: Claim, regions: Sequence[Region], market: Market, budget: float, report: Callable[[float], None]
 ) -> list[Subtree]:
-    """Refine every region, raising the price until the result fits."""
+    """Refine every region, at the least price for which the result fits."""
 
-    def work(number: int) -> Subtree:
-        return Subtree(*refine(claim, regions[number], market, _workshop(claim, regions[number])))
+    def refined(some: Sequence[Region], price: float) -> list[Subtree]:
+        priced = market._replace(price=price)
+        return each(lambda region: Subtree(*refine(claim, region, priced, _workshop(claim, region))), some)
 
-    order = np.random.default_rng(0).permutation(len(regions)).tolist()
-    done: dict[int, Subtree] = {}
-    while len(done) < len(regions):
-        for share in shares(len(order), max(8, len(order) // PILOT)):
-            done.update(zip(order[share], each(work, order[share]), strict=True))
-            spent = sum(subtree.bytes for subtree in done.values())
-            expected = spent * len(regions) / len(done)
-            if spent > budget or (share.start == 0 and expected > 0.93 * budget):
-                market = market._replace(price=market.price * min(expected / (0.85 * budget + 1), 4) ** 2)
-                done.clear()
-                break
-            report(len(done) / len(regions))
-    return [done[number] for number in range(len(regions))]
+    stride = max(1, min(PILOT, len(regions) // 32))
+    allowance = budget if stride == 1 else 0.92 * budget / stride
+    price, piloted = _least_price(lambda price: refined(regions[::stride], price), market.price, allowance)
+    subtrees = piloted if stride == 1 else []
+    while len(subtrees) < len(regions):
+        report(len(subtrees) / len(regions))
+        subtrees += refined(regions[len(subtrees) :][: len(regions) // PILOT], price)
+        if _size(subtrees) > budget:
+            subtrees, price = [], 1.5 * price
+    return subtrees
+
+
+def _size(subtrees: Sequence[Subtree]) -> int:
+    return sum(subtree.bytes for subtree in subtrees)
+
+
+def _least_price(refined: Callable[[float], list[Subtree]], price: float, allowance: float) -> tuple[float, list[Subtree]]:
+    """Raise the price until the subtrees fit, then bisect back while much of the allowance is unspent."""
+    too_low = price
+    while _size(subtrees := refined(price)) > allowance:
+        too_low, price = price, 4 * price
+    while price > 1.1 * too_low and _size(subtrees) < 0.85 * allowance:
+        middle = math.sqrt(price * too_low)
+        if _size(tried := refined(middle)) > allowance:
+            too_low = middle
+        else:
+            price, subtrees = middle, tried
+    return price, subtrees
 
 
 def _grafted(tree: Tree, slots: Sequence[int], subtrees: Sequence[Subtree]) -> Tree:

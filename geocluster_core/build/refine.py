@@ -14,9 +14,10 @@ from geocluster_core.arrays import Floats, Ints
 from geocluster_core.build.polytope import Polytope, bounds, child_region
 from geocluster_core.build.shortlist import Claim, Scratch, shortlist
 from geocluster_core.jit import compiled, kernel
+from geocluster_core.search.critics import best_child
 from geocluster_core.search.tree import BIAS, INSIDE, LINKS, WALK, WIDTH
 from geocluster_core.shapes.measure import precedes
-from geocluster_core.shapes.vectors import Vector, subtract
+from geocluster_core.shapes.vectors import Vector, read, subtract, write
 
 # Roughly the nanoseconds of one step down, and the bytes of a cut: a critic, and lists for each piece.
 STEP_COST, CUT_BYTES, BYTES_PER_PIECE = 4.0, 80, 12
@@ -31,7 +32,8 @@ class Region(NamedTuple):
     candidates: Ints
     # The region lies inside the shape of its one candidate.
     inside: bool
-    # Its share of the pieces, which is where half of all queries are expected.
+    # The user's sample queries that fall in it. Then its share of those or, with none, of the pieces.
+    queries: Floats
     mass: float
     depth: int
     stalls: int
@@ -44,6 +46,10 @@ class Market(NamedTuple):
     price: float
     piece_cost: float
     domain_volume: float
+    # Whether the user gave sample queries.
+    sampled: bool
+    # False cuts every region to one size, whatever that saves.
+    by_value: bool
 
 
 class Workshop(NamedTuple):
@@ -62,11 +68,13 @@ def _longest(market: Market) -> float:
 
 @kernel
 def _share_of_queries(region: Region, market: Market, like: Vector) -> float:
+    """Some queries are expected anywhere alike, and the rest where the mass is."""
     low, high = bounds(region.polytope, like)
     volume = 1.0
     for side in subtract(high, low):
         volume *= side
-    return (volume / market.domain_volume + region.mass) / 2
+    uniform = 1.0 if not market.by_value else 0.05 if market.sampled else 0.5
+    return uniform * volume / market.domain_volume + (1 - uniform) * region.mass
 
 
 @compiled
@@ -74,6 +82,8 @@ def worth_cutting(region: Region, market: Market, like: Vector) -> bool:
     count = len(region.candidates)
     if count < 2 or region.stalls > MOST_STALLS:
         return False
+    if not market.by_value:
+        return _share_of_queries(region, market, like) > market.price * BYTES_PER_PIECE
     saved = 0.4 * (min(count, _longest(market)) - 1) * market.piece_cost - STEP_COST
     return _share_of_queries(region, market, like) * saved > market.price * (
         CUT_BYTES + BYTES_PER_PIECE * count
@@ -87,33 +97,39 @@ def _worth_listing(region: Region, market: Market, like: Vector) -> bool:
     return count > 0 and 10 * _share_of_queries(region, market, like) * saved > market.price * (count + 1)
 
 
+@kernel
+def _gather(queries: Floats, first: int, critic: Floats, child: int, like: Vector) -> int:
+    """Among the queries from `first` on, move those of one child to the front. Returns where they end."""
+    for at in range(first, len(queries)):
+        query = read(queries[at], 0, like)
+        if best_child(critic, query) == child:
+            write(queries[at], read(queries[first], 0, like))
+            write(queries[first], query)
+            first += 1
+    return first
+
+
 @compiled
-def divide(claim: Claim, parent: Region, critic: Floats, shop: Workshop) -> list[Region]:
+def divide(claim: Claim, parent: Region, critic: Floats, market: Market, shop: Workshop) -> list[Region]:
     """The region of each of a critic's children. One that no point reaches has no candidates."""
-    like, nearby_in_all, filled, listed = claim.frame.origin, 0, 0, 0
+    like, room, evidence, filled, listed, first = claim.frame.origin, shop.room[0], 0.0, 0, 0, 0
     drafts = []
     for child in range(WIDTH):
         corners, count, nearby = 0, 0, 0
         if child == 0 or critic[child - 1, BIAS] > -math.inf:
-            corners = child_region(
-                parent.polytope, critic, child, parent.depth, claim.local_slack, shop.room, like
-            )
-        polytope = Polytope(shop.room[0].vertices[:corners].copy(), shop.room[0].planes[:corners].copy())
+            corners = child_region(parent.polytope, critic, child, parent.depth, claim.local_slack, shop.room, like)
+        polytope = Polytope(room.vertices[:corners].copy(), room.planes[:corners].copy())
         if corners:
             count, nearby = shortlist(claim, polytope, parent.candidates, shop.kept, shop.scratch)
-            nearby_in_all, filled, listed = nearby_in_all + nearby, filled + 1, listed + abs(count)
-        drafts.append((polytope, shop.kept[: abs(count)].copy(), count == INSIDE, nearby))
+        last = _gather(parent.queries, first, critic, child, like)
+        weight = last - first + 0.5 * (corners > 0) if market.sampled else float(nearby)
+        drafts.append((polytope, shop.kept[: abs(count)].copy(), count == INSIDE, parent.queries[first:last], weight))
+        evidence, filled, listed, first = evidence + weight, filled + (corners > 0), listed + abs(count), last
     stalls = parent.stalls + 1 if filled > 1 and listed > 0.95 * filled * len(parent.candidates) else 0
+    mass, depth = parent.mass / max(evidence, 0.5), parent.depth + 1
     return [
-        Region(
-            polytope,
-            candidates,
-            inside,
-            parent.mass * nearby / max(nearby_in_all, 1),
-            parent.depth + 1,
-            stalls,
-        )
-        for polytope, candidates, inside, nearby in drafts
+        Region(polytope, candidates, inside, queries, mass * weight, depth, stalls)
+        for polytope, candidates, inside, queries, weight in drafts
     ]
 
 
@@ -161,7 +177,7 @@ def refine(claim: Claim, root: Region, market: Market, shop: Workshop) -> tuple[
         region, link = waiting.pop()
         count = len(region.candidates)
         if worth_cutting(region, market, like) and _compact_cut(region.polytope, critic, like):
-            children = divide(claim, region, critic, shop)
+            children = divide(claim, region, critic, market, shop)
             if children[0].stalls == 0 or count > _longest(market) / 2:
                 links[link] = np.int32(len(links) // WIDTH)
                 for weight in critic.flat:
@@ -177,7 +193,7 @@ def refine(claim: Claim, root: Region, market: Market, shop: Workshop) -> tuple[
             for piece in region.candidates:
                 at = len(lists)
                 lists.append(piece)
-                while at > first and precedes(claim.pieces, piece, lists[at - 1]):
+                while at > first and precedes(claim.pieces, int(piece), int(lists[at - 1])):
                     lists[at], at = lists[at - 1], at - 1
                 lists[at] = piece
     return np.array(weights), np.array(links), np.array(lists)

@@ -7,7 +7,7 @@ import numpy as np
 from geocluster_core.arrays import Floats, Ints
 from geocluster_core.jit import kernel
 
-NO_MATCH = -1
+NO_MATCH = UNLIMITED = -1
 # In a point's first row: no search has answered it yet; more shapes are in reach than there are columns.
 UNANSWERED, OVERFLOW = -2, -3
 
@@ -17,6 +17,7 @@ class Batch(NamedTuple):
     metric: int
     max_distance: float
     epsilon: float
+    # How many clusters a search may scan, or `UNLIMITED`.
     probes: int
     # Outputs, shaped (points, k). `hits` are pieces. Until a point is done, its distances hold ranks.
     rows: Ints
@@ -40,6 +41,14 @@ class Sieve(NamedTuple):
 
 
 OPEN_SIEVE = Sieve._make([np.empty(0, np.int32)] * len(Sieve._fields))
+
+
+def sieve_of(labels: Ints, count: int) -> Sieve:
+    """From each piece's label, which is under `count`, or `NO_MATCH`."""
+    members = np.flatnonzero(labels >= 0).astype(np.int32)
+    members = members[labels[members].argsort(kind="stable")]
+    starts = labels[members].searchsorted(np.arange(count + 1)).astype(np.int32)
+    return OPEN_SIEVE._replace(labels=labels, members=members, starts=starts)
 
 
 @kernel

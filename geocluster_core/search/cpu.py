@@ -14,7 +14,7 @@ from geocluster_core.search.descend import enter, local_of, scan, step
 from geocluster_core.search.describe import Details
 from geocluster_core.search.engine import SEARCHES, Engine, Plan, Search
 from geocluster_core.search.order import BUCKET_BITS, bucket_of
-from geocluster_core.search.tree import STACK, Tree
+from geocluster_core.search.tree import STACK, UNITS, Tree
 from geocluster_core.search.walk import Stack, walk_nearest
 from geocluster_core.threads import each, shares, usable_cores
 
@@ -73,7 +73,7 @@ def _driver(search: Search) -> Callable[..., None]:
     @compiled
     @named(f"drive_{search.__name__}")
     def drive(tree: Tree, batch: Batch, more: Sieve | Details, start: int, stop: int) -> None:
-        stack = Stack(np.empty(STACK, np.int32), np.empty(STACK))
+        stack = Stack(np.empty(STACK, np.int32), np.empty(STACK), np.empty(2 * UNITS))
         for point in in_morton_order(tree, batch, start, stop):
             search(tree, batch, more, point, stack)
 
@@ -84,7 +84,7 @@ DRIVERS = {search: _driver(search) for search in SEARCHES}
 
 
 class CpuEngine(Engine):
-    library, device = np, "cpu"
+    library = np
 
     def __init__(self, tree: Tree, threads: int | None = None) -> None:
         super().__init__(tree)
@@ -105,12 +105,17 @@ class CpuEngine(Engine):
             lambda *span: DRIVERS[search](self.tree, batch, more, *span), len(batch.points), THREADED_SEARCH
         )
 
-    def nearest_pieces(self, places: Floats, metric: int) -> Ints:
-        """The piece that is nearest to each place, by the walk."""
-        batch = self._batch(places, Plan(QueryOptions(), metric, descends=False), 1, None)
+    def likely_nearest(self, places: Floats, metric: int) -> Ints:
+        """The piece that is nearest to each place, by a walk that gives up where many nearly tie."""
+        batch = self._batch(places, Plan(QueryOptions(), metric, descends=False), 1, None)._replace(probes=24)
         batch.rows[:] = UNANSWERED
         self.launch(walk_nearest, batch, OPEN_SIEVE)
         return batch.hits[:, 0]
+
+    def left_to_walk(self, places: Floats, metric: int) -> int:
+        """How many places the descent cannot answer."""
+        batch = self._batch(places, Plan(QueryOptions(), metric, descends=True), 1, None)
+        return descend_tiles(self.tree, batch, 0, len(places))
 
     def _share_out(self, work: Callable[[int, int], None], count: int, threaded: int) -> None:
         if count < threaded:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from geocluster_core.errors import LimitError
 from geocluster_core.options import QueryOptions
-from geocluster_core.results import Array
-from geocluster_core.search.batch import OVERFLOW, UNANSWERED, Batch, Sieve
+from geocluster_core.results import Array, IndexInfo
+from geocluster_core.search.batch import OVERFLOW, UNANSWERED, UNLIMITED, Batch, Sieve
 from geocluster_core.search.describe import Details, describe
 from geocluster_core.search.learned import follow_critics
 from geocluster_core.search.tree import Tree
@@ -34,17 +34,16 @@ class Plan(NamedTuple):
     descends: bool
 
     @classmethod
-    def of(cls, options: QueryOptions, own_metric: str, proven: bool, filtered: bool) -> "Plan":
-        metric = options.metric or own_metric
+    def of(cls, options: QueryOptions, info: IndexInfo, filtered: bool) -> "Plan":
+        metric = options.metric or info.metric
         simple = options.k == 1 and options.radius is None and options.mode == "exact" and not filtered
-        return cls(options, METRICS[metric], proven and simple and metric == own_metric)
+        return cls(options, METRICS[metric], simple and metric == info.metric and info.shortlists > 0)
 
 
 class Engine(ABC):
     """Runs searches over one copy of a tree. `library` is NumPy or torch, whichever holds the arrays."""
 
     library: ModuleType
-    device: str
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
@@ -72,7 +71,7 @@ class Engine(ABC):
             plan.metric,
             math.inf if reach is None else reach,
             options.epsilon,
-            options.probes,
+            options.probes if options.mode == "learned" else UNLIMITED,
             *outputs,
         )
 

@@ -5,7 +5,7 @@ import math
 from geocluster_core.jit import kernel
 from geocluster_core.search.batch import Batch, Sieve, admits_any
 from geocluster_core.search.collect import finish, keep_nearest, kept_for
-from geocluster_core.search.critics import scores
+from geocluster_core.search.critics import trained_scores
 from geocluster_core.search.tree import NODE, STACK, START, STOP, WIDTH, Tree, probe_at, to_local
 from geocluster_core.search.walk import Stack, first_reach, push, scan_cluster
 from geocluster_core.shapes.vectors import Vector
@@ -20,7 +20,7 @@ def _push_children(
         top -= WIDTH
         for at in range(top):
             stack.slots[at], stack.bounds[at] = stack.slots[at + WIDTH], stack.bounds[at + WIDTH]
-    rated = scores(tree.critics[node], local)
+    rated = trained_scores(tree, node, local, stack.values)
     best = max(rated[0], rated[1], rated[2], rated[3])
     for child in range(WIDTH - 1, -1, -1):
         slot = node * WIDTH + child

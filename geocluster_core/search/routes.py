@@ -4,18 +4,19 @@ import numpy as np
 
 from geocluster_core.arrays import Floats, Ints
 from geocluster_core.jit import compiled
-from geocluster_core.search.critics import best_child
-from geocluster_core.search.tree import MAX_DEPTH, NODE, WIDTH, Tree, place_at, to_local
+from geocluster_core.search.critics import highest, trained_scores
+from geocluster_core.search.tree import MAX_DEPTH, NODE, UNITS, WIDTH, Tree, place_at, to_local
 
 
 @compiled
 def routes(tree: Tree, places: Floats) -> Ints:
     """The slot of each place at each trained level, shaped (places, levels). A short path repeats its last."""
     slots, levels = np.empty((len(places), MAX_DEPTH), np.int32), 1
+    values = np.empty(2 * UNITS)
     for row in range(len(places)):
         local, node, level = to_local(tree.frame, place_at(tree.frame, places[row])), 0, 0
         while 0 <= node < tree.trained:
-            slots[row, level:] = node * WIDTH + best_child(tree.critics[node], local)
+            slots[row, level:] = node * WIDTH + highest(trained_scores(tree, node, local, values))
             node, level = tree.clusters[slots[row, level], NODE], level + 1
         levels = max(levels, level)
     return slots[:, :levels]

@@ -14,12 +14,14 @@ from geocluster_core.search.tree import (
     LEAF,
     LINKS,
     MAX_DEPTH,
+    UNITS,
     WIDTH,
     Frame,
     Grid,
     Tree,
     blank_critics,
 )
+from geocluster_core.shapes import families
 from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.kinds import ARC, FILL, KINDS, fill
 from geocluster_core.shapes.metrics import METRICS
@@ -36,9 +38,15 @@ COLUMNS = {
     "clusters": (np.int32, 2),
     "boxes": (np.float32, 2),
     "critics": (np.float32, 3),
+    "hidden": (np.float32, 4),
     "shortlists": (np.int32, 1),
     "entries": (np.int32, 1),
 }
+
+
+def arrays_of(tree: Tree) -> dict[str, NDArray[Any]]:
+    fields = tree._asdict() | tree.pieces._asdict() | tree.grid._asdict()
+    return {name: fields[name] for name in COLUMNS}
 
 
 def _require(condition: Any, what: str) -> None:
@@ -58,8 +66,9 @@ def assemble(
     cells: tuple[float, ...],
     resolution: float,
 ) -> Tree:
-    for name, layout in COLUMNS.items():
-        _require((arrays[name].dtype, arrays[name].ndim) == layout and arrays[name].size, name)
+    for name, (dtype, axes) in COLUMNS.items():
+        array = arrays[name]
+        _require(array.dtype == dtype and array.ndim == axes and (array.size or name == "hidden"), name)
     places, points = info.dimensions, info.dimensions + info.geographic
     _require(2 <= places <= points <= 3 and info.metric in METRICS and info.shapes < 2**31, "settings")
     _require([*map(len, frame), len(cells)] == [places, places, points, places], "coordinates")
@@ -73,18 +82,26 @@ def assemble(
     )
     _check_clusters(clusters, len(pieces.rows))
     _require(arrays["critics"].shape[1:] == (4, 4) and 1 <= trained <= len(arrays["critics"]), "critics")
+    hidden = arrays["hidden"]
+    _require(len(hidden) == trained and hidden.shape[2:] == (UNITS, UNITS + 1), "critics")
     critics = blank_critics(len(arrays["critics"]))
     critics[:] = arrays["critics"]
     _require(all(side >= 1 and side % 1 == 0 for side in cells) and np.prod(cells) == len(entries), "cells")
     _check_links(critics.view(np.int32)[:, LINKS], entries, shortlists, len(pieces.rows))
     grid = Grid(entries, cells, resolution)
-    return Tree(pieces, frame, clusters, boxes, trained, critics, critics.view(np.int32), shortlists, grid)
+    return Tree(pieces, frame, clusters, boxes, trained, critics, critics.view(np.int32), hidden, shortlists, grid)
 
 
 def _pieces(arrays: Mapping[str, NDArray[Any]], info: IndexInfo, places: int, points: int) -> Pieces:
     columns = [arrays[name] for name in Pieces._fields if name in COLUMNS]
     geometry, kinds, rows = columns[:3]
     _require({len(column) for column in columns} == {len(rows)} and _between(rows, 0, info.shapes), "pieces")
+    if info.family is not None:
+        family = families.find(info.family)
+        built = places, points, geometry.shape[1], info.metric
+        if (family.dimensions, family.dimensions, family.kind.width(points), family.metric) != built:
+            raise IndexFileError(f"family {family.name!r} had other dimensions, parameters or metric when it was built")
+        return family.form(*columns, False, False)  # type: ignore[call-arg,arg-type]
     _require(_between(kinds, FILL, len(KINDS)), "kinds")
     present = [KINDS[code] for code in np.flatnonzero(np.bincount(kinds[kinds != FILL]))]
     widths = [kind.width(points) for kind in present] + [fill.width(places)] * bool((kinds == FILL).any())

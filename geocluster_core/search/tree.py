@@ -35,6 +35,9 @@ WALK = ~0
 # In place of a count: the whole region lies inside the shape of the one piece that follows.
 INSIDE = -1
 
+# The units of a hidden layer.
+UNITS = 32
+
 
 class Frame(NamedTuple):
     """Critics see a place as `(place - origin) * scale`; boxes see a point as `point - anchor`."""
@@ -64,6 +67,8 @@ class Tree(NamedTuple):
     critics: Floats
     # The memory of `critics`, as integers.
     links: Ints
+    # For each trained node, the layers that add to its scores, if any. A layer's last column is its bias.
+    hidden: Floats
     shortlists: Ints
     grid: Grid
 
@@ -75,6 +80,10 @@ def blank_critics(count: int) -> Floats:
     critics[:, :LINKS, BIAS] = -np.inf
     critics.view(np.int32)[:, LINKS] = WALK
     return critics
+
+
+def no_hidden_layers(nodes: int) -> Floats:
+    return np.empty((nodes, 0, UNITS, UNITS + 1), np.float32)
 
 
 def with_critics(tree: Tree, critics: Floats) -> Tree:

@@ -30,6 +30,8 @@ class Stack(NamedTuple):
 
     slots: Ints
     bounds: Floats
+    # Room for a critic's hidden layers.
+    values: Floats
 
 
 @kernel
@@ -100,7 +102,7 @@ def _walk(
     """Offer the collector every piece that may matter, and return its count."""
     kept, count, limit = kept_for(batch, point), 0, first_reach(batch)
     reach, cutoff, shrink = limit, limit, LENIENCY / to_rank(1 + batch.epsilon, batch.metric)
-    node, top = 0, 0
+    node, top, allowance = 0, 0, batch.probes
     while True:
         floor = top
         for slot in range(node * WIDTH, (node + 1) * WIDTH):
@@ -110,7 +112,7 @@ def _walk(
                 top = push(stack, floor, top, slot, bound)
         node = LEAF
         while node == LEAF:
-            if top == 0:
+            if top == 0 or allowance == 0:
                 return count
             top -= 1
             if stack.bounds[top] <= cutoff:
@@ -119,7 +121,7 @@ def _walk(
                     count, reach = scan_cluster(
                         tree, sieve, point, probe, stack.slots[top], kept, (count, reach), keep
                     )
-                    cutoff = reach * shrink if reach < limit else limit
+                    cutoff, allowance = reach * shrink if reach < limit else limit, allowance - 1
 
 
 @kernel

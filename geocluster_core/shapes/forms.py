@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from geocluster_core.arrays import Floats, Ints
-from geocluster_core.jit import chosen_by_type, kernel, named
+from geocluster_core.jit import UNCACHED, chosen_by_type, kernel, named
 from geocluster_core.shapes.kinds import ARC, BOX, KINDS, POINT, SEGMENT, TRIANGLE, Kind
+from geocluster_core.shapes.metrics import rank_of
 from geocluster_core.shapes.vectors import Vector
 
 
@@ -31,11 +32,16 @@ class Pieces(NamedTuple):
     hollow: bool
 
 
+def _rank_by_offset(kind: Kind) -> Callable[[Floats, Vector, int], float]:
+    find, label = kind.offset, named(f"rank_of_{kind.name}")
+    return kernel(label(lambda piece, point, metric: rank_of(find(piece, point, metric), metric)))
+
+
 def _either(kinds: Sequence[Kind], name: str) -> Callable[..., Any]:
     """A kernel `(pieces, piece, ...)` that calls the function `name` of the piece's kind."""
     label = named("_".join([name, *(kind.name for kind in kinds)]))
     if len(kinds) == 1:
-        function = getattr(kinds[0], name)
+        function = getattr(kinds[0], name) or _rank_by_offset(kinds[0])
         return kernel(label(lambda pieces, piece, *rest: function(pieces.geometry[piece], *rest)))
     half = len(kinds) // 2
     first, second, boundary = (
@@ -50,9 +56,9 @@ def _either(kinds: Sequence[Kind], name: str) -> Callable[..., Any]:
     return kernel(label(choose))
 
 
-def _form(name: str, kinds: Sequence[Kind]) -> type[Pieces]:
-    methods = {method: _either(kinds, method) for method in ("offset", "support", "crossing", "dent")}
-    return type(name, (Pieces,), {"__module__": __name__, "__slots__": (), **methods})
+def make_form(name: str, kinds: Sequence[Kind], cached: bool = True) -> type[Pieces]:
+    methods = {method: _either(kinds, method) for method in ("offset", "rank", "support", "crossing", "dent")}
+    return type(name if cached else name + UNCACHED, (Pieces,), {"__module__": __name__, "__slots__": (), **methods})
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -65,17 +71,18 @@ def _method(name: str) -> Callable[..., Any]:
 
 # The kernels of `Kind`, taking `(pieces, piece)` in place of the piece's row. None of them takes a fill.
 offset: Callable[[Pieces, int, Vector, int], Vector] = _method("offset")
+straight_rank: Callable[[Pieces, int, Vector, int], float] = _method("rank")
 support: Callable[[Pieces, int, Vector], float] = _method("support")
 crossing: Callable[[Pieces, int, Vector], int] = _method("crossing")
 dent: Callable[[Pieces, int], float] = _method("dent")
 
 # Numba's cache finds a form by its name in this module.
-Arcs = _form("Arcs", [ARC])
-Points = _form("Points", [POINT])
-Segments = _form("Segments", [SEGMENT])
-Triangles = _form("Triangles", [TRIANGLE])
-Boxes = _form("Boxes", [BOX])
-Mixed = _form("Mixed", [kind for kind in KINDS if kind is not ARC])
+Arcs = make_form("Arcs", [ARC])
+Points = make_form("Points", [POINT])
+Segments = make_form("Segments", [SEGMENT])
+Triangles = make_form("Triangles", [TRIANGLE])
+Boxes = make_form("Boxes", [BOX])
+Mixed = make_form("Mixed", [kind for kind in KINDS if kind is not ARC])
 
 
 def form_for(kinds: set[Kind], dimensions: int) -> type[Pieces]:

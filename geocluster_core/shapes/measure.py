@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from geocluster_core.jit import kernel, routine
 from geocluster_core.shapes.earth import NEAR, arc_over, far_chord, is_antipodal
-from geocluster_core.shapes.forms import Pieces, offset
+from geocluster_core.shapes.forms import Pieces, dent, offset, straight_rank
 from geocluster_core.shapes.kinds import FILL, fill, segment
-from geocluster_core.shapes.metrics import L2, dual_norm, norm_of, rank_of, to_norm
+from geocluster_core.shapes.metrics import L2, dual_norm, norm_of, to_norm
 from geocluster_core.shapes.vectors import Vector, add, scale, subtract, uniform, unit
 
 
@@ -44,7 +44,7 @@ def chord_rank(pieces: Pieces, piece: int, probe: Probe) -> float:
     """The rank by a straight line. A fill is at zero if it holds the place, and otherwise out of reach."""
     if is_fill(pieces, piece):
         return 0.0 if not pieces.hollow and fill.holds(pieces.geometry[piece], probe.place) else math.inf
-    return rank_of(offset(pieces, piece, probe.point, probe.metric), probe.metric)
+    return straight_rank(pieces, piece, probe.point, probe.metric)
 
 
 @kernel
@@ -82,7 +82,7 @@ def distance_at(rank: float, probe: Probe) -> float:
 @routine
 def distance_to(pieces: Pieces, piece: int, point: Vector, metric: int) -> float:
     """The straight-line distance to a piece that is not a fill."""
-    return norm_of(offset(pieces, piece, point, metric), metric)
+    return to_norm(straight_rank(pieces, piece, point, metric), metric)
 
 
 @kernel
@@ -94,11 +94,12 @@ def distance_and_slope(
     Under L1 and L∞ the offset does not tell the gradient, so it comes from differences over `step`.
     """
     slope = offset(pieces, piece, point, metric)
-    distance = norm_of(slope, metric)
+    # A family's offset is only an estimate.
+    distance = norm_of(slope, metric) if dent(pieces, piece) < math.inf else distance_to(pieces, piece, point, metric)
     if metric != L2 and distance > 0:
         slope = uniform(0.0, point)
         for axis in range(len(point)):
             moved = distance_to(pieces, piece, add(point, scale(unit(axis, point), step)), metric)
             slope = add(slope, scale(unit(axis, point), moved - distance))
-    size = distance if metric == L2 else dual_norm(slope, metric)
+    size = dual_norm(slope, metric)
     return distance, scale(slope, 1 / size if size > 1e-150 else 0.0)

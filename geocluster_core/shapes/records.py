@@ -12,9 +12,10 @@ import numpy as np
 from geocluster_core.arrays import Floats, Ints
 from geocluster_core.errors import InputError
 from geocluster_core.options import plain
-from geocluster_core.shapes import checks
+from geocluster_core.shapes import checks, families
 from geocluster_core.shapes.groups.group import Globe, Group
 from geocluster_core.shapes.groups.hulls import Hulls
+from geocluster_core.shapes.groups.members import Members
 from geocluster_core.shapes.groups.meshes import Meshes, corners_of
 from geocluster_core.shapes.groups.paths import NO_POLYGON, Paths
 from geocluster_core.shapes.groups.solids import Boxes, Capsules, Ellipses, no_rotation
@@ -107,7 +108,15 @@ class Mesh(Record):
         return self.vertices
 
 
-AnyRecord = Point | Segment | Polyline | Polygon | Box | Ball | Ellipse | Capsule | Convex | Triangle | Mesh
+class Custom(Record):
+    family: str
+    parameters: list[float]
+
+    def positions(self) -> Sequence[list[float]]:
+        return [[0.0] * families.find(self.family).dimensions]
+
+
+AnyRecord = Custom | Point | Segment | Polyline | Polygon | Box | Ball | Ellipse | Capsule | Convex | Triangle | Mesh
 
 
 def parse(records: Iterable[Any]) -> list[Record | None]:
@@ -149,6 +158,12 @@ def to_groups(records: Sequence[Record | None], globe: Globe | None) -> Iterator
             yield _paths(members, globe)
         elif sort is Convex:
             yield Hulls([np.array(record.points) for record in members.values()], rows)
+        elif sort is Custom:
+            family = families.find(members[rows[0]].family)
+            shapes = [(record.family, len(record.parameters)) for record in members.values()]
+            wrong = np.array([shape != (family.name, family.parameters) for shape in shapes])
+            checks.refuse(wrong, rows, f"every shape must be a {family.name} with {family.parameters} parameters")
+            yield Members(family, np.array([record.parameters for record in members.values()]), rows)
         elif sort is Mesh:
             faces = [corners_of(np.array(mesh.vertices), mesh.faces, row) for row, mesh in members.items()]
             yield Meshes(np.concatenate(faces), rows.repeat(list(map(len, faces))))

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -15,7 +15,9 @@ from geocluster_core.shapes import checks, labels
 from geocluster_core.shapes import geometries as from_geometries
 from geocluster_core.shapes import records as shape_records
 from geocluster_core.shapes.crs import Crs
+from geocluster_core.shapes.families import Family
 from geocluster_core.shapes.groups.group import Globe, Group
+from geocluster_core.shapes.groups.members import Members
 from geocluster_core.shapes.groups.meshes import Meshes, corners_of
 from geocluster_core.shapes.groups.paths import NO_POLYGON, Paths
 from geocluster_core.shapes.groups.solids import Boxes, Capsules, Ellipses, no_rotation
@@ -39,12 +41,21 @@ class Shapes:
     ids: list[Id] | None = field(default=None, repr=False)
     properties: dict[str, list[Any]] = field(default_factory=dict, repr=False)
 
+    def __post_init__(self) -> None:
+        for group, first in self.groups:
+            if getattr(group, "family", None) is not self.family:
+                raise InputError(f"row {first + group.rows[0]}: a family's shapes cannot share an index with others")
+
     def __len__(self) -> int:
         return self.count
 
     @property
     def dimensions(self) -> int:
         return self.groups[0][0].dimensions if self.groups else 2
+
+    @property
+    def family(self) -> Family | None:
+        return getattr(self.groups[0][0], "family", None) if self.groups else None
 
     @property
     def crs(self) -> str | None:
@@ -66,7 +77,7 @@ class Shapes:
         """From dicts such as `{"type": "ball", "center": [0, 0], "radius": 1, "id": "a"}`."""
         system, parsed = Crs.parse(crs), shape_records.parse(records)
         shapes = cls._of(len(parsed), system, *shape_records.to_groups(parsed, _globe(system, edges)))
-        properties = labels.to_columns([record and record.properties for record in parsed])
+        properties = labels.to_columns([None if record is None else record.properties for record in parsed])
         return shapes.labelled([None if record is None else record.id for record in parsed], properties)
 
     @classmethod
@@ -130,6 +141,14 @@ class Shapes:
         return cls._of(count, _planar(crs), group)
 
     @classmethod
+    def custom(cls, family: Family, parameters: Any, crs: Any = None) -> Self:
+        """Shapes of a family made by `geocluster_core.family`, with a row of parameters for each."""
+        if not isinstance(family, Family):
+            raise InputError("family must be a function decorated with geocluster_core.family")
+        values = np.atleast_1d(checks.numbers(parameters, "parameters"))
+        return cls._of(len(values), _planar(crs), Members(family, values, np.arange(len(values))))
+
+    @classmethod
     def concat(cls, parts: Sequence["Shapes"]) -> Self:
         """The rows of several sets, one after another."""
         *firsts, count = accumulate(map(len, parts), initial=0)
@@ -140,7 +159,7 @@ class Shapes:
         groups = [(group, first + shift) for part, first in drawn for group, shift in part.groups]
         names = {name: None for part in parts for name in part.properties}
         return cls(count, groups, drawn[0][0].system if drawn else Crs()).labelled(
-            [id_ for part in parts for id_ in part.ids or [None] * len(part)],
+            [id_ for part in parts for id_ in part.ids or repeat(None, len(part))],
             {
                 name: [v for part in parts for v in part.properties.get(name, [None] * len(part))]
                 for name in names
@@ -169,5 +188,5 @@ def _globe(system: Crs, edges: Edges | None) -> Globe | None:
 def _planar(crs: Any) -> Crs:
     system = Crs.parse(crs)
     if system.geographic:
-        raise InputError("boxes, balls and ellipses need a planar crs, not degrees")
+        raise InputError("boxes, balls, ellipses and families need a planar crs, not degrees")
     return system

@@ -7,7 +7,7 @@ import numpy as np
 from geocluster_core.arrays import Floats, Ints
 from geocluster_core.errors import InputError, LimitError
 from geocluster_core.shapes.forms import Pieces, form_for
-from geocluster_core.shapes.kinds import FILL, KINDS
+from geocluster_core.shapes.kinds import FAMILY, FILL, KINDS
 from geocluster_core.shapes.shapes import Shapes
 
 MAX_PIECES = 100_000_000
@@ -20,15 +20,15 @@ class Table:
     open_row: int | None
 
 
-def tabulate(shapes: Shapes, hollow: bool) -> Table:
+def tabulate(shapes: Shapes, hollow: bool, max_pieces: int = MAX_PIECES) -> Table:
     lots = [(lot, first) for group, first in shapes.groups for lot in group.lots(hollow) if len(lot.rows)]
     count = sum(len(lot.rows) for lot, _ in lots)
     if not count:
         raise InputError(
             "there are no shapes to index" if not len(shapes) else "every shape is null or empty"
         )
-    if count > MAX_PIECES:
-        raise LimitError(f"the shapes make {count:,} pieces; the limit is {MAX_PIECES:,}")
+    if count > min(max_pieces, MAX_PIECES):
+        raise LimitError(f"the shapes make {count:,} pieces; max_pieces is {min(max_pieces, MAX_PIECES):,}")
 
     geometry = np.zeros((count, max(lot.geometry.shape[1] for lot, _ in lots)))
     kinds, turns = np.empty(count, np.int8), np.empty(count, np.int8)
@@ -37,8 +37,10 @@ def tabulate(shapes: Shapes, hollow: bool) -> Table:
     for lot, first in lots:
         span = slice(start, start := start + len(lot.rows))
         geometry[span, : lot.geometry.shape[1]] = lot.geometry
-        kinds[span] = FILL if lot.kind is None else KINDS.index(lot.kind)
+        kinds[span] = FILL if lot.kind is None else FAMILY if shapes.family else KINDS.index(lot.kind)
         rows[span], parts[span], turns[span], along[span] = lot.rows + first, lot.parts, lot.turns, lot.along
+    if shapes.family:
+        return Table(shapes.family.form(geometry, kinds, rows, parts, turns, along, False, False), None)
     open_rows = (lot.open_row + first for lot, first in lots if lot.open_row is not None)
     dimensions = 3 if shapes.system.geographic else shapes.dimensions
     return Table(
@@ -54,6 +56,5 @@ def formed(columns: list[Floats | Ints], hollow: bool, dimensions: int) -> Piece
 
 
 def reordered(pieces: Pieces, order: Ints) -> Pieces:
-    return pieces._make(
-        field.take(order, axis=0) if isinstance(field, np.ndarray) else field for field in pieces
-    )
+    columns = {name: field.take(order, axis=0) for name, field in pieces._asdict().items() if np.ndim(field)}
+    return pieces._replace(**columns)

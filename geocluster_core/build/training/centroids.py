@@ -8,15 +8,15 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from geocluster_core.arrays import Floats, Ints
+from geocluster_core.build.recipe import Recipe
 from geocluster_core.build.training.divergence import Divergence, Ruler
 from geocluster_core.build.training.nodes import Nodes
 from geocluster_core.build.training.optimiser import Adam, tensor
 from geocluster_core.search.tree import WIDTH
 
-STEPS, RATE, HIDDEN = 24, 0.03, 8
-# The paper's f_clk, and its Sc / zeta: how often the Gaussian sampler acts, and how hard.
-CLOCK, FUZZ = 6, 0.2
-REPULSION, PROJECTION = 0.01, 0.05
+RATE, HIDDEN = 0.03, 8
+# The paper's f_clk: the Gaussian sampler acts once in this many steps.
+CLOCK = 6
 
 
 class Decoder:
@@ -53,9 +53,7 @@ class Projection:
     def __call__(self, centroids: Tensor, used: Tensor) -> Tensor:
         penalty = (centroids - centroids.clamp(self.low, self.high)).abs().sum(dim=2)
         if self.taken.shape[1]:
-            scores = (self.critics[..., :-1] @ centroids.mT + self.critics[..., -1:]).unflatten(
-                1, (-1, WIDTH)
-            )
+            scores = (self.critics[..., :-1] @ centroids.mT + self.critics[..., -1:]).view(len(used), -1, WIDTH, WIDTH)
             penalty = penalty + cross_entropy(scores.transpose(1, 2), self.taken, reduction="none").mean(
                 dim=1
             )
@@ -67,21 +65,21 @@ def train_centroids(
     nodes: Nodes,
     ruler: Ruler,
     projection: Projection,
-    effort: int,
+    recipe: Recipe,
     random: np.random.Generator,
 ) -> Floats:
     """The framed centroids with the least divergence that training met. Unused ones stay infinite."""
     used = tensor(np.isfinite(start[:, :, :1]), torch.bool)
     best, least = tensor(start).where(used, 0), tensor(np.full(len(start), math.inf))
-    decoder, steps = Decoder(best, random), STEPS * effort
+    decoder, steps = Decoder(best, random), recipe.decoder_steps
     optimiser = Adam([decoder.skip, decoder.hidden, decoder.output], RATE, steps)
     for step in range(1, steps + 1):
         centroids = decoder()
         divergence = Divergence.apply(centroids, used, ruler, nodes)  # type: ignore[no-untyped-call]
         optimiser.step(
             divergence.sum()
-            + REPULSION * repulsive(centroids, used)
-            + PROJECTION * projection(centroids, used)
+            + recipe.repulsion * repulsive(centroids, used)
+            + recipe.projection * projection(centroids, used)
         )
         with torch.no_grad():
             best, least = (
@@ -89,6 +87,6 @@ def train_centroids(
                 least.minimum(divergence),
             )
             if step % CLOCK == 0:  # The Gaussian sampler.
-                fuzz = FUZZ * (1 - step / steps) * divergence.clamp(max=1)[:, None, None]
+                fuzz = recipe.fuzz * (1 - step / steps) * divergence.clamp(max=1)[:, None, None]
                 decoder.skip += fuzz * tensor(random.normal(size=start.shape))
     return best.where(used, math.inf).numpy(force=True)

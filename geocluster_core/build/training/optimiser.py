@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+SETTINGS: dict[str, Any] = {"beta1": 0.8, "beta2": 0.99, "eps": 1e-8, "weight_decay": 0}
+
 
 @cache
 def _device() -> str:
@@ -30,7 +32,5 @@ class Adam:
     def step(self, loss: Tensor) -> None:
         slopes = list(torch.autograd.grad(loss, self.parameters))
         with torch.no_grad():
-            adam(
-                self.parameters, slopes, self._means, self._squares, [], self._counts,
-                lr=next(self._rates), beta1=0.8, beta2=0.99, eps=1e-8, weight_decay=0, amsgrad=False, maximize=False,
-            )  # fmt: skip
+            state = self.parameters, slopes, self._means, self._squares, list[Tensor](), self._counts
+            adam(*state, lr=next(self._rates), amsgrad=False, maximize=False, **SETTINGS)

@@ -8,12 +8,22 @@ import numpy as np
 import torch
 
 from geocluster_core.arrays import Floats, Ints
+from geocluster_core.build import lattice
 from geocluster_core.build.clusters import Level, trained_size
+from geocluster_core.build.recipe import Recipe
 from geocluster_core.build.training.centroids import Projection, train_centroids
-from geocluster_core.build.training.critics import ELSEWHERE, train_critics, uncertain_points
+from geocluster_core.build.training.critics import (
+    ELSEWHERE,
+    HIDDEN_EFFORT,
+    Network,
+    train_critics,
+    uncertain_points,
+)
 from geocluster_core.build.training.divergence import Ruler, assign
 from geocluster_core.build.training.nodes import Nodes
+from geocluster_core.options import BuildOptions
 from geocluster_core.search.tree import WIDTH
+from geocluster_core.shapes.metrics import L2
 from geocluster_core.threads import each, shares
 
 
@@ -23,7 +33,7 @@ def _steady_torch() -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with torch.inference_mode(False), torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.inference_mode(False), torch.enable_grad():
             yield
     finally:
         torch.set_num_threads(threads)
@@ -31,16 +41,12 @@ def _steady_torch() -> Iterator[None]:
 
 class PaperTrainer:
     def __init__(
-        self,
-        ruler: Ruler,
-        nearest: Callable[[Floats], Ints],
-        seed: int,
-        effort: int,
-        report: Callable[[float], None],
+        self, ruler: Ruler, nearest: Callable[[Floats], Ints], options: BuildOptions, recipe: Recipe, report: Callable[[float], None]
     ) -> None:
-        """`nearest` gives the piece that is truly nearest to each local point."""
-        self._ruler, self._nearest, self._effort, self._report = ruler, nearest, effort, report
-        self._random, self._levels = np.random.default_rng([seed, 1]), 0
+        """`nearest` gives the piece that is nearest to each local point."""
+        self._ruler, self._nearest, self._options, self._recipe = ruler, nearest, options, recipe
+        self._random, self._report, self._levels = np.random.default_rng([options.seed, 1]), report, 0
+        self._lattice: lattice.Lattice | None = None
 
     @_steady_torch()
     def cluster(self, level: Level, scores: Floats, slots: Ints) -> None:
@@ -50,39 +56,43 @@ class PaperTrainer:
         parents, taken = np.divmod(np.column_stack(path)[:, :-1], WIDTH)
         ancestors = scores[parents].reshape(len(parents), -1, scores.shape[2])
         projection = Projection(nodes, nodes.scores_in_frames(ancestors), taken)
-        start = nodes.to_frames(level.centroids)
-        level.centroids[:] = nodes.to_local(
-            train_centroids(start, nodes, self._ruler, projection, self._effort, self._random)
-        )
+        centroids, start = level.centroids, nodes.to_frames(level.centroids)
+        centroids[:] = nodes.to_local(train_centroids(start, nodes, self._ruler, projection, self._recipe, self._random))
+
+        if self._options.lattice and not self._levels:
+            self._lattice = lattice.fit(level.centres)
+        if self._lattice:
+            for node, sample in enumerate(nodes.to_local(nodes.centres)):
+                centroids[node] = lattice.snap(self._lattice, centroids[node], sample)
+
+        # Under L1 and L∞ the centroids' cells have bent walls, which a critic follows poorly.
+        straight = self._ruler._replace(metric=L2)
 
         def label(share: slice) -> None:
-            assign(
-                self._ruler,
-                level.order,
-                level.spans[share],
-                level.centroids[share],
-                level.labels,
-                level.centroids[:0],
-            )
+            assign(straight, level.order, level.spans[share], centroids[share], level.labels, centroids[:0])
 
         each(label, shares(len(parents), max(1, len(parents) // 8)))
 
     @_steady_torch()
-    def criticise(self, level: Level, sizes: Ints, scores: Floats) -> Floats:
-        nodes = Nodes.of(level)
-        framed = nodes.scores_in_frames(scores)
-        points = uncertain_points(nodes, framed, self._random)
-        places = np.empty_like(level.order)
-        places[level.order] = np.arange(len(places))
-        hits = places[self._nearest(nodes.to_local(points).reshape(-1, points.shape[2]))].reshape(
-            points.shape[:2]
-        )
-        ends = level.spans[:, :1] + sizes.cumsum(axis=1)
-        labels = (hits[:, :, None] >= ends[:, None]).sum(axis=2)
-        labels[(hits < level.spans[:, :1]) | (labels == WIDTH)] = ELSEWHERE
-        trained = nodes.scores_in_local(train_critics(framed, points, labels, nodes, self._effort))
+    def criticise(self, level: Level, sizes: Ints, scores: Floats) -> tuple[Floats, Floats]:
+        nodes, layers, count = Nodes.of(level), self._options.hidden_layers, len(level.order)
+        framed, effort = nodes.scores_in_frames(scores), HIDDEN_EFFORT if layers else 1
+        points = uncertain_points(nodes, framed, self._recipe.uncertain, effort, self._random)
+        labels = self._right_children(level, sizes, nodes.to_local(points))
+        network = Network(nodes, layers, self._random)
+        trained = train_critics(network, framed, points, labels, nodes, effort * self._recipe.critic_steps)
 
         self._levels += 1
-        expected = 1.5 + math.log(max(1, len(places) / trained_size(len(places))), WIDTH)
+        expected = 1.5 + math.log(max(1, count / trained_size(count)), self._options.branching)
         self._report(min(1.0, self._levels / expected))
-        return trained
+        return nodes.scores_in_local(trained), network.hidden(nodes)
+
+    def _right_children(self, level: Level, sizes: Ints, points: Floats) -> Ints:
+        """For each node's points, the child that holds the nearest piece."""
+        places = np.empty_like(level.order)
+        places[level.order] = np.arange(len(places))
+        hits = places[self._nearest(points.reshape(-1, points.shape[2]))].reshape(points.shape[:2])
+        ends = level.spans[:, :1] + sizes.cumsum(axis=1)
+        labels: Ints = (hits[:, :, None] >= ends[:, None]).sum(axis=2)
+        labels[(hits < level.spans[:, :1]) | (labels == WIDTH)] = ELSEWHERE
+        return labels

@@ -12,7 +12,7 @@ from geocluster_core.jit import compiled
 from geocluster_core.options import Edges
 from geocluster_core.shapes.earth import MEAN_RADIUS, locate
 from geocluster_core.shapes.groups.group import Lot, fills
-from geocluster_core.shapes.groups.interiors import Geometries, Rings, regions, triangulate
+from geocluster_core.shapes.groups.interiors import Geometries, Rings, regions, triangulate, untangled
 from geocluster_core.shapes.kinds.fill import CHORD_SIDE, CONTROL_SIDE, WHOLE
 from geocluster_core.shapes.vectors import write
 
@@ -92,13 +92,14 @@ def _fit(starts: Floats, stops: Floats, edges: Edges) -> tuple[Floats, Floats, F
 def follow(starts: Floats, stops: Floats, edges: Edges) -> Arcs:
     """Halve edges until a parabola fits each."""
     count = len(starts)
-    sources, ways, step, done = np.arange(count), np.zeros(count), 0.5, []
+    sources: Any = np.arange(count)
+    ways: Any = np.zeros(count)
+    step, done = 0.5, []
     while len(sources):
         middles, bulges, fits = _fit(starts, stops, edges)
         done.append([column[fits] for column in (ways, sources, starts, middles, stops, bulges)])
-        ways, sources, starts, middles, stops = (
-            column[~fits] for column in (ways, sources, starts, middles, stops)
-        )
+        ways, sources = ways[~fits], sources[~fits]
+        starts, middles, stops = starts[~fits], middles[~fits], stops[~fits]
         if 2 * len(sources) + sum(len(columns[0]) for columns in done) > count + MAX_ADDED_ARCS:
             raise LimitError(f"the edges are so long that they need over {MAX_ADDED_ARCS:,} more pieces")
         ways, sources, step = np.concatenate([ways, ways + step]), np.tile(sources, 2), step / 2
@@ -192,6 +193,6 @@ def _enclosed(vertices: Floats, wraps: Floats) -> Any:
         pole = np.copysign(90, laps * np.trapezoid(np.sin(np.radians(line[:, 1])), line[:, 0]))
         copies = [np.concatenate([line, [(line[-1, 0], pole), (line[0, 0], pole)]])]
     areas = [
-        shapely.make_valid(shapely.Polygon(copy), method="structure") for copy in copies if len(copy) > 2
+        untangled(shapely.Polygon(copy)) for copy in copies if len(copy) > 2
     ]
     return shapely.union_all(shapely.intersection(areas, shapely.box(-180, -90, 180, 90)))

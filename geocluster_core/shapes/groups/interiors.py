@@ -37,7 +37,7 @@ def simple_parts(geometries: Geometries) -> tuple[Geometries, Ints]:
 
 
 def regions(rings: Rings) -> tuple[Geometries, Ints]:
-    """A valid region for each polygon, by the even-odd rule, and the ring that is its shell."""
+    """A valid region for each polygon, and the ring that is its shell."""
     import shapely
 
     numbers, sizes = np.unique(rings.rings, return_counts=True)
@@ -50,9 +50,17 @@ def regions(rings: Rings) -> tuple[Geometries, Ints]:
     )
     kept, polygons = np.unique(polygons[usable], return_inverse=True)
     areas = shapely.polygons(loops, indices=polygons)
-    invalid = ~shapely.is_valid(areas)
-    areas[invalid] = shapely.make_valid(areas[invalid])
+    for invalid in np.flatnonzero(~shapely.is_valid(areas)):
+        areas[invalid] = untangled(areas[invalid])
     return areas, numbers[shells[kept]]
+
+
+def untangled(polygon: Any) -> Any:
+    """What the shell surrounds an odd number of times, less the holes. `make_valid` miscounts retraced edges."""
+    import shapely
+
+    faces = shapely.get_parts(shapely.polygonize([shapely.union_all(shapely.get_rings(polygon))]))
+    return shapely.union_all(faces[shapely.distance(shapely.point_on_surface(faces), polygon) == 0])
 
 
 def triangulate(areas: Geometries, labels: Ints) -> tuple[Floats, Ints]:

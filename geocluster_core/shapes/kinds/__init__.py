@@ -15,7 +15,7 @@ __all__ = [
     "BOX",
     "CAPSULE",
     "ELLIPSE",
-    "FILL",
+    "FAMILY", "FILL",
     "KINDS",
     "POINT",
     "ROTATED_BOX",
@@ -26,5 +26,5 @@ __all__ = [
 
 # Index files hold places in this tuple, so its order is fixed.
 KINDS = (ARC, POINT, SEGMENT, TRIANGLE, BOX, ROTATED_BOX, CAPSULE, ELLIPSE)
-# A fill has no distance of its own, so it is not a `Kind`. This is its code.
-FILL = -1
+# A fill has no distance of its own, so it is not a `Kind`. A user's family is known by its name.
+FILL, FAMILY = -1, -2

@@ -65,7 +65,7 @@ def offset(piece: Floats, point: Vector, metric: int) -> Vector:
 
 @kernel
 def support(piece: Floats, direction: Vector) -> float:
-    return segment.support(piece[SPINE:], direction) + piece[RADIUS] * length(direction)
+    return segment.support(piece[SPINE:], direction) + float(piece[RADIUS]) * length(direction)
 
 
 @kernel

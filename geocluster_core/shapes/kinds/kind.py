@@ -29,6 +29,7 @@ class Kind:
         support: `(piece, direction)`: the most that `direction · x` reaches on the piece, or more.
         crossing: `(piece, point)`: what the piece adds to its shape's winding number at the point.
         dent: `(piece)`: how far the piece strays from some convex set.
+        rank: `(piece, point, metric)`: the rank of the offset, if there is a better way than finding it.
     """
 
     name: str
@@ -38,3 +39,4 @@ class Kind:
     support: Callable[[Floats, Vector], float]
     crossing: Callable[[Floats, Vector], int] = _never
     dent: Callable[[Floats], float] = _convex
+    rank: Callable[[Floats, Vector, int], float] | None = None

@@ -1,0 +1,1 @@
+"""The GPU driver. Only `kernels` knows numba-cuda, and only `runtime` knows `torch.cuda`."""

@@ -1,0 +1,78 @@
+"""CUDA entry points: one thread for each point, running the same searches as the CPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from geocluster_core.arrays import Ints
+from geocluster_core.jit import kernel, named
+from geocluster_core.search.batch import Batch, Sieve
+from geocluster_core.search.descend import enter, local_of, scan, step
+from geocluster_core.search.describe import Details
+from geocluster_core.search.engine import SEARCHES, Search
+from geocluster_core.search.order import bucket_of
+from geocluster_core.search.tree import STACK, UNITS, Tree
+from geocluster_core.search.walk import Stack
+
+BLOCK, VALUES = 128, 2 * UNITS
+entry_point: Callable[[Callable[..., None]], Any] = cuda.jit
+
+
+@kernel
+def _point_of(order: Ints, thread: int) -> int:
+    return int(order[thread]) if len(order) else int(thread)
+
+
+@entry_point
+def count_buckets(tree: Tree, batch: Batch, counts: Ints, seats: Ints) -> None:
+    """The first half of a counting sort: each point takes the next seat in its bucket."""
+    point = cuda.grid(1)
+    if point < len(batch.points):
+        seats[point] = cuda.atomic.add(counts, bucket_of(local_of(tree, batch, point)), 1)
+
+
+@entry_point
+def fill_buckets(tree: Tree, batch: Batch, ends: Ints, seats: Ints, order: Ints) -> None:
+    point = cuda.grid(1)
+    if point < len(batch.points):
+        order[ends[bucket_of(local_of(tree, batch, point))] - 1 - seats[point]] = point
+
+
+@entry_point
+def descend(tree: Tree, batch: Batch, order: Ints) -> None:
+    thread = cuda.grid(1)
+    if thread < len(batch.points):
+        point = _point_of(order, thread)
+        local = local_of(tree, batch, point)
+        link = enter(tree, local)
+        while link >= 0:
+            link = step(tree, link, local)
+        scan(tree, batch, point, link)
+
+
+def _driver(search: Search) -> Any:
+    @entry_point
+    @named(f"drive_{search.__name__}")
+    def drive(tree: Tree, batch: Batch, more: Sieve | Details, order: Ints) -> None:
+        slots, bounds = cuda.local.array(STACK, np.int32), cuda.local.array(STACK, np.float64)
+        stack = Stack(slots, bounds, cuda.local.array(VALUES, np.float64))
+        thread = cuda.grid(1)
+        if thread < len(batch.points):
+            search(tree, batch, more, _point_of(order, thread), stack)
+
+    return drive
+
+
+DRIVERS = {search: _driver(search) for search in SEARCHES}
+
+
+def view(tensor: Any) -> Any:
+    """A CUDA tensor's memory, as kernels take it."""
+    return cuda.as_cuda_array(tensor, sync=False)
+
+
+def launch(entry: Any, threads: int, stream: int, *arguments: Any) -> None:
+    if threads:
+        entry[-(-threads // BLOCK), BLOCK, cuda.external_stream(stream) if stream else 0](*arguments)

@@ -1,0 +1,133 @@
+"""Families of shapes that a user defines with one distance function."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from itertools import count
+from typing import Any
+
+from numba.extending import register_jitable
+
+from geocluster_core.arrays import Floats
+from geocluster_core.errors import InputError
+from geocluster_core.jit import kernel, routine
+from geocluster_core.options import Metric
+from geocluster_core.shapes.forms import Pieces, make_form
+from geocluster_core.shapes.kinds import Kind, box
+from geocluster_core.shapes.metrics import METRICS, to_rank
+from geocluster_core.shapes.vectors import Vector, absolute, add, dot, largest, scale, subtract, uniform, unit
+
+Distance = Callable[[Floats, Vector], float]
+Bounds = Callable[[Floats], tuple[Any, Any]]
+
+# A file or an upload can only name one of these. Nothing is ever imported on its word.
+_DEFINED: dict[str, "Family"] = {}
+_NUMBERS = count()
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """A piece of a family is a box, as its low and high corners, and then the shape's parameters."""
+
+    name: str
+    dimensions: int
+    parameters: int
+    distance: Distance
+    bounds: Bounds | None
+    true_distance: bool
+    metric: Metric
+    kind: Kind
+    form: type[Pieces]
+
+    def __call__(self, parameters: Any, point: Any) -> float:
+        return self.distance(parameters, point)
+
+    @property
+    def boxed(self) -> bool:
+        """Whether the distance to a piece's box is a lower bound."""
+        return self.true_distance and self.bounds is not None
+
+
+def family(
+    *,
+    dimensions: int,
+    parameters: int,
+    true_distance: bool = False,
+    metric: Metric = "l2",
+    bounds: Bounds | None = None,
+    name: str | None = None,
+) -> Callable[[Distance], Family]:
+    """Make a family from `distance(parameters, point)`, which Numba must be able to compile.
+
+    Args:
+        dimensions: 2 or 3; `point` is a tuple of that many floats.
+        parameters: The length of the array that describes one shape.
+        true_distance: Promises that the function is the distance, in `metric`, to some set of points.
+            Exact queries rest on that promise. Without it only `mode="learned"` is offered.
+        bounds: `bounds(parameters)` gives the low and high corners of a box around the shape. Without it,
+            queries that the descent cannot answer measure every shape.
+        name: What records and index files call the family. The default is the function's name.
+    """
+    if dimensions not in (2, 3) or parameters < 1 or metric not in METRICS:
+        raise InputError("a family needs 2 or 3 dimensions, at least one parameter, and a metric of l2, l1 or linf")
+
+    def define(distance: Distance) -> Family:
+        kind = _kind(f"family{next(_NUMBERS)}", register_jitable(distance), parameters)
+        form = make_form(kind.name.title(), [kind], cached=False)
+        defined = Family(name or distance.__name__, dimensions, parameters, distance, bounds, true_distance, metric, kind, form)
+        _DEFINED[defined.name] = defined
+        return defined
+
+    return define
+
+
+def load(modules: str | None) -> None:
+    """Import modules that define families, named with commas between them."""
+    for module in filter(None, map(str.strip, (modules or "").split(","))):
+        try:
+            import_module(module)
+        except ImportError as error:
+            raise InputError(f"cannot import families from {module!r}: {error}") from None
+
+
+def modules() -> str:
+    """What `load` needs to define, in another process, the families that are defined in this one."""
+    return ",".join({family.distance.__module__: None for family in _DEFINED.values()})
+
+
+def find(name: str) -> Family:
+    if name not in _DEFINED:
+        raise InputError(
+            f"unknown family {name!r}: import the module that defines it, or name that module with --families "
+            f"(defined now: {', '.join(_DEFINED) or 'none'})"
+        )
+    return _DEFINED[name]
+
+
+def _kind(name: str, distance: Distance, parameters: int) -> Kind:
+    @routine
+    def measure(piece: Floats, point: Vector) -> float:
+        return max(0.0, distance(piece[2 * len(point) :], point))
+
+    @kernel
+    def rank(piece: Floats, point: Vector, metric: int) -> float:
+        return to_rank(measure(piece, point), metric)
+
+    @routine
+    def offset(piece: Floats, point: Vector, metric: int) -> Vector:
+        """A Newton step to where the distance vanishes. For a true L2 distance, that is the closest point."""
+        here, slope = measure(piece, point), uniform(0.0, point)
+        step = 1e-6 * here + 1e-11 * largest(absolute(point)) + 1e-30
+        for axis in range(len(point)):
+            nudge = scale(unit(axis, point), step)
+            change = measure(piece, add(point, nudge)) - measure(piece, subtract(point, nudge))
+            slope = add(slope, scale(unit(axis, point), change / (2 * step)))
+        return scale(slope, here / dot(slope, slope) if dot(slope, slope) > 0 else 0.0)
+
+    return Kind(name, lambda axes: 2 * axes + parameters, 60, offset, box.support, dent=_unknown_dent, rank=rank)
+
+
+@kernel
+def _unknown_dent(piece: Floats) -> float:
+    return math.inf
