@@ -1,0 +1,108 @@
+"""Each type of shape, in each metric, against the sampling oracle."""
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+from tests.core import oracle
+from tests.core.scenes import METRICS, build, record, scatter, types_in
+
+EVERY_TYPE = [(dimensions, kind) for dimensions in (2, 3) for kind in types_in(dimensions)]
+
+
+@pytest.mark.parametrize("hollow", [False, True])
+@pytest.mark.parametrize(("dimensions", "kind"), EVERY_TYPE)
+def test_the_closest_point_is_on_the_shape_and_no_sample_beats_it(dimensions, kind, hollow):
+    random = np.random.default_rng(dimensions)
+    shape = record(kind, random, np.zeros(dimensions))
+    index = build([shape], hollow=hollow, effort="quick")
+    low, high = np.array(index.info.bounds)
+    points = np.concatenate([random.uniform(low, high, (24, dimensions)), random.normal(0, 4, (12, dimensions))])
+    surface = hollow or (kind, dimensions) == ("mesh", 3)
+    inside = oracle.contains(shape, points)
+    solid = inside & (not surface)
+    for metric in METRICS:
+        found = index.query(points, metric=metric, fields=["closest"], signed=True)
+        distances, closest = np.abs(found.distances[:, 0]), found.closest[:, 0]
+        sampled = np.where(solid, 0, oracle.to_outline(shape, points, metric))
+        assert (distances <= sampled + 1e-12).all()
+        assert distances == pytest.approx(sampled, abs=0.05)
+        assert distances == pytest.approx(np.linalg.norm(points - closest, oracle.ORDERS[metric], axis=1), abs=1e-12)
+        assert oracle.to_outline(shape, closest[~solid]).max() < 0.01
+        assert ((found.distances[:, 0] < 0) == (inside & surface)).all()
+
+
+@pytest.mark.parametrize("metric", ["l1", "linf"])
+@pytest.mark.parametrize(("dimensions", "corners"), [(2, 2), (2, 6), (3, 2), (3, 3), (3, 8)])
+def test_polytopes_match_linear_programming(dimensions, corners, metric):
+    random = np.random.default_rng(corners)
+    cloud, points = random.normal(size=(corners, dimensions)), random.normal(0, 2, (12, dimensions))
+    found = build([{"type": "convex", "points": cloud}], effort="quick").query(points, metric=metric)
+    gaps = np.eye(dimensions) if metric == "l1" else np.ones((dimensions, 1))
+    costs = np.r_[np.zeros(corners), np.ones(gaps.shape[1])]
+    limits = np.block([[cloud.T, -gaps], [-cloud.T, -gaps]])
+    expected = [linprog(costs, limits, np.r_[point, -point], [1 - costs], [1]).fun for point in points]
+    assert found.distances[:, 0] == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("shape", "point", "distance"),
+    [
+        ({"type": "triangle", "points": [[0, 0, 0], [1e-4, 0, 0], [0, 1e-4, 0]]}, [-6, 0, 8], 10),
+        ({"type": "triangle", "points": [[1, 1, 1], [2, 2, 2], [5, 5, 5]]}, [4, 2, 3], 2**0.5),
+        ({"type": "triangle", "points": [[1, 1, 1]] * 3}, [1, 4, 5], 5),
+        ({"type": "triangle", "points": [[0, 0, 0], [8, 0, 0], [-20, 1, 0]]}, [2, -3, 4], 5),
+        ({"type": "polyline", "points": [[1, 1], [1, 1], [1, 9]]}, [4, 2], 3),
+        ({"type": "polyline", "points": [[0, 0], [0, 8], [8, 8], [8, 0], [0, 0]]}, [3, 4], 3),
+        ({"type": "polyline", "points": [[2, 2]]}, [5, 6], 5),
+        ({"type": "polygon", "rings": [[[0, 0], [6, 0], [6, 0], [6, 6], [0, 6]]]}, [9, 10], 5),
+        ({"type": "polygon", "rings": [[[3, 0], [6, 4], [0, 4]]]}, [-2, 0], 4),
+        ({"type": "polygon", "rings": [[[0, 0], [4, 4], [4, 0], [0, 4]]]}, [0.5, 2], 0),
+        ({"type": "polygon", "rings": [[[0, 0], [4, 0]]]}, [2, 1], 1),
+        ({"type": "box", "center": [0, 0], "size": [0, 4]}, [3, 6], 5),
+        ({"type": "ellipse", "center": [0, 0], "radii": [4, 0]}, [1, 2], 2),
+        ({"type": "ellipse", "center": [0, 0, 0], "radii": [0, 0, 0]}, [0, 3, 4], 5),
+        ({"type": "ellipse", "center": [0, 0, 0], "radii": [2, 2, 0]}, [5, 0, 4], 5),
+        ({"type": "ball", "center": [1, 1], "radius": 0}, [4, 5], 5),
+        ({"type": "convex", "points": [[0, 0, 1], [4, 0, 1], [4, 4, 1], [0, 4, 1], [2, 2, 1]]}, [1, 3, 3], 2),
+        ({"type": "convex", "points": [[0, 0, 0]]}, [0, 3, 4], 5),
+    ],
+)
+@pytest.mark.parametrize("hollow", [False, True])
+def test_degenerate_shapes_have_their_plain_distance(shape, point, distance, hollow):
+    expected = 0.5 if hollow and distance == 0 else distance
+    assert build([shape], effort="quick", hollow=hollow).query([point]).distances[0, 0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "point", "distance"),
+    [
+        ({"type": "box", "center": [0, 0], "size": [8, 8]}, [7, 1], 3),
+        ({"type": "box", "center": [0, 0], "size": [2**0.5] * 2, "rotation": 45}, [2, 2], 1.5),
+        ({"type": "box", "center": [0, 0], "size": [2, 10], "rotation": 90}, [6, 0], 1),
+        ({"type": "box", "center": [0, 0, 0], "size": [30, 30, 2]}, [1, 1, 4], 3),
+        ({"type": "ball", "center": [0, 0], "radius": 5}, [5, 6], 2),
+    ],
+)
+def test_l_infinity_is_measured_to_the_nearest_point_of_the_shape(shape, point, distance):
+    assert build([shape], effort="quick", metric="linf").query([point]).distances[0, 0] == pytest.approx(distance)
+
+
+def test_outlines_are_found_from_centres_and_axes():
+    ellipse = build([{"type": "ellipse", "center": [0, 0], "radii": [10, 6]}], hollow=True, effort="quick")
+    assert ellipse.query([[0, 0], [4, 0], [9, 0]]).distances[:, 0] == pytest.approx([6, 27**0.5, 1])
+    capsule = build([{"type": "capsule", "a": [0, 0, 0], "b": [4, 0, 0], "radius": 2}], hollow=True, effort="quick")
+    for metric, distance in {"l2": 2, "l1": 2, "linf": 2**0.5}.items():
+        assert capsule.query([[2, 0, 0]], metric=metric).distances[0, 0] == pytest.approx(distance)
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_a_mixed_index_finds_the_nearest_of_its_shapes(dimensions):
+    records = scatter(types_in(dimensions), dimensions, 22)
+    index = build(records)
+    points = np.random.default_rng(0).uniform(*index.info.bounds, (25, dimensions))
+    solid = [oracle.contains(shape, points) & ((shape["type"], dimensions) != ("mesh", 3)) for shape in records]
+    expected = np.where(solid, 0, [oracle.to_outline(shape, points) for shape in records])
+    found = index.query(points)
+    assert found.distances[:, 0] == pytest.approx(expected.min(axis=0), abs=1e-4)
+    assert (found.rows[:, 0] == expected.argmin(axis=0)).all()
