@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: run test lint bench gpu pins
+
+run: .venv/.run  ## Serve a generated demo index on http://127.0.0.1:8000
+	$(BIN)/geocluster serve --demo
+
+test: .venv/.test
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/.test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: .venv/.bench  ## For example: make bench ARGS="queries --only roads"
+	$(BIN)/python -m benchmarks $(ARGS)
+
+gpu: .venv/.test  ## The GPU's tests, then its benchmarks
+	$(BIN)/pytest tests/gpu/agreement.py
+	$(BIN)/python -m benchmarks gpu $(ARGS)
+
+pins: .venv/.test  ## Record the installed versions. torch picks its own CUDA libraries.
+	$(BIN)/pip freeze --exclude-editable | grep -viE '^(nvidia|cuda|triton)' | sed 's/+cpu$$//' > constraints.txt
+
+.venv/.run: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable ".[files]"
+	touch $@
+
+.venv/.test .venv/.bench: .venv/.%: .venv/.run
+	$(INSTALL) --editable ".[$*]"
+	touch $@

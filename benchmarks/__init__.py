@@ -1,0 +1,1 @@
+"""GeoCluster beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,53 @@
+"""Building and loading, each in a fresh process so that its peak memory is its own."""
+
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.peers import PEERS
+from benchmarks.queries import fastest_peer, rate
+from benchmarks.report import Table, seconds
+from benchmarks.workloads import WORKLOADS, segments
+from geocluster_core import Index
+
+SIZES = {"seg1k": 10**3, "seg10k": 10**4, "seg100k": 10**5, "seg1m": 10**6, "seg10m": 10**7}
+OTHERS = ["roads", "lon/lat roads", "squares", "cuboids", "ellipses", "spot", "spot94k"]
+
+
+def _timed(work):
+    started = time.perf_counter()
+    return work(), time.perf_counter() - started
+
+
+def _measure(name, data):
+    workload = segments(SIZES[name]) if name in SIZES else WORKLOADS[name](data)
+    # Imports and cached kernels load once in a process, so a small build of the same kind goes first.
+    warm_up = segments(200) if name in SIZES else WORKLOADS[name.replace("94k", "")](data)
+    warm_up.index.warm()
+    quick = _timed(lambda: Index.build(workload.shapes, effort="quick", **workload.build))[1]
+    index, standard = _timed(lambda: workload.index)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    with TemporaryDirectory() as folder:
+        index.save(path := Path(folder, "index.gci"))
+        loading = seconds(lambda: Index.load(path, "cpu"), 0.1)
+    row = [name, f"{index.info.pieces:,}", standard, peak, index.info.bytes / 1e6, loading, quick]
+    if not workload.for_peers:
+        return [*row, "", ""]
+    (form, make), points = next(iter(workload.for_peers.items())), workload.queries("uniform")
+    shapes = make()
+    built = {peer: _timed(lambda build=build: build(shapes)) for peer, build in PEERS[form].items()}
+    peer, theirs = fastest_peer(workload, {peer: made for peer, (made, _) in built.items()}, points)
+    return [*row, f"{built[peer][1]:.2g} ({peer})", (standard - built[peer][1]) / (1 / theirs - 1 / rate(index, points))]
+
+
+def builds(options):
+    rows = []
+    for name in [*SIZES, *OTHERS]:
+        if not options.only or name in options.only:
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                rows.append(process.submit(_measure, name, options.data).result())
+    header = ["Workload", "Pieces", "Build, s", "Peak, MB", "Index, MB", "Load, s", "Quick build, s"]
+    yield Table("builds", [*header, "Peer's build, s", "Repaid after, million queries"], rows)

@@ -1,0 +1,133 @@
+"""Queries from Python, beside the fastest peer, with the answers checked."""
+
+import sys
+from functools import partial
+
+import numpy as np
+
+from benchmarks.peers import peers_for
+from benchmarks.report import Table, seconds
+from benchmarks.workloads import chosen
+from geocluster_core import Index
+
+# Peers are timed on as many of the same points as they answer in about this many seconds.
+PEER_SECONDS = 0.3
+
+
+def asking(index, points, **options):
+    return partial(index.within if "radius" in options else index.query, points, **options)
+
+
+def rate(index, points, **options):
+    """Millions of points a second."""
+    ask = asking(index, points, **options)
+    ask()
+    return len(points) / seconds(ask) / 1e6
+
+
+def fastest_peer(workload, peers, points, **options):
+    """The name and rate of the quickest peer that offers the query."""
+    rates = {}
+    for name, prepare in peers.items():
+        if trial := prepare(workload.project(points[:500]), **options):
+            some = points[: max(500, int(500 * PEER_SECONDS / seconds(trial[0], 0)))]
+            run, distances = prepare(workload.project(some), **options)
+            if distances:
+                _check(name, workload, some, distances(run()), options)
+            rates[name] = len(some) / seconds(run, min(0.3, len(some) / 1e3)) / 1e6
+    return max(rates.items(), key=lambda entry: entry[1], default=("none", None))
+
+
+def _check(name, workload, points, theirs, options):
+    ours = workload.index.query(points, **options).distances
+    # Some peers are float32, and the signs of those that use normals are sometimes wrong.
+    size = np.ptp(workload.project(np.array(workload.index.info.bounds)), axis=0).max()
+    tolerance = 1e-4 if "mesh" in workload.for_peers else 1e-9
+    close = np.isclose(np.reshape(theirs, ours.shape), ours, rtol=tolerance + workload.distortion, atol=tolerance * size)
+    if close.mean() < (0.999 if "mesh" in workload.for_peers else 1):
+        raise AssertionError(f"{name} disagrees on {(~close).sum()} of {close.size} answers")
+
+
+def _race(workload, peers, points, **options):
+    ours, (peer, theirs) = rate(workload.index, points, **options), fastest_peer(workload, peers, points, **options)
+    row = [ours, peer, theirs, ours / theirs] if theirs else [ours, peer, "", ""]
+    print(*row, file=sys.stderr)
+    return row
+
+
+RACE = ["GeoCluster", "Fastest peer", "Its rate", "Ratio"]
+
+
+def one_core(options):
+    rows = []
+    for name, workload in chosen(options):
+        peers = peers_for(workload)
+        for spread in ("uniform", "near", *["far"] * (name in ("roads", "points", "spot"))):
+            print(name, spread, end=" ", file=sys.stderr)
+            rows.append([name, spread, *_race(workload, peers, workload.queries(spread))])
+    yield Table("queries", ["Workload", "Queries", *RACE], rows)
+
+
+OPTIONS = {
+    "points": [{"k": 10}, {"radius": 0.018}, {"metric": "l1"}, {"metric": "linf"}],
+    "roads": [
+        {"k": 10},
+        {"radius": 100.0},
+        {"fields": ["closest"]},
+        {"fields": ["part"]},
+        {"fields": ["along"]},
+        {"fields": ["properties"]},
+        {"where": {"class": {"lt": 50}}},
+        {"where": {"class": 7}},
+        {"mode": "learned"},
+    ],
+    "lon/lat roads": [{"k": 10}],
+    "spot": [{"signed": True}],
+}
+
+
+def options(settings):
+    rows = []
+    for name, workload in chosen(settings, OPTIONS):
+        peers, points = peers_for(workload), workload.queries("uniform")
+        for asked in OPTIONS[name]:
+            label = ", ".join(f"`{key}={value!r}`" for key, value in asked.items())
+            rows.append([name, label, *_race(workload, peers, points, **asked)])
+    for name, workload in chosen(settings, ["cuboids L2"]):
+        walker = Index.build(workload.shapes, effort="quick", device="cpu")
+        rows.append([name, '`effort="quick"`: the walk', rate(walker, workload.queries("uniform")), "none", "", ""])
+    yield Table("options", ["Workload", "Option", *RACE], rows)
+
+
+def batches(options):
+    rows = []
+    for name, workload in chosen(options, ["roads", "points", "spot"]):
+        peers, points = peers_for(workload), workload.queries("uniform", 1_000_000)
+        for size in (1, 100, 10_000, 1_000_000):
+            rows.append([name, f"{size:,}", *_race_in_batches(workload, peers, points, size)])
+    yield Table("batches", ["Workload", "Batch", "GeoCluster, µs", "Fastest peer", "Its µs", "Ratio"], rows)
+
+
+def _race_in_batches(workload, peers, points, size):
+    """Many different batches, so that neither side answers from a warm cache line."""
+    groups = points[: max(size, min(size * 500, 50_000))].reshape(-1, size, points.shape[1])
+
+    def microseconds(calls):
+        return seconds(lambda: [call() for call in calls], 0.2) / len(calls) * 1e6
+
+    ours = microseconds([asking(workload.index, group) for group in groups])
+    if size == len(points):
+        peer, millions = fastest_peer(workload, peers, points)
+        return [ours, peer, size / millions, size / millions / ours]
+    times = {name: microseconds([prepare(group)[0] for group in groups]) for name, prepare in peers.items()}
+    peer = min(times, key=times.get)
+    return [ours, peer, times[peer], times[peer] / ours]
+
+
+def all_cores(options):
+    rows = []
+    for name, workload in chosen(options, ["seg10k", "roads", "points", "spot"]):
+        points = workload.queries("uniform", 2_000_000)
+        row = _race(workload, peers_for(workload), points)
+        rows.append([name, *row, row[0] / rate(Index.build(workload.shapes, device="cpu", threads=1), points)])
+    yield Table("threads", ["Workload", *RACE, "Against one thread"], rows)
