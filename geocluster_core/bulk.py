@@ -47,6 +47,8 @@ class Job:
     match: Mapping[str, str] = field(default_factory=dict)
     # The column with the id of the shape that each point leaves out.
     exclude: str | None = None
+    # The modules that a process must import before it can load the index.
+    families: str | None = None
 
 
 class Runner:

@@ -16,6 +16,7 @@ from geocluster_core.bulk import Job, Progress, Runner, mirrored
 from geocluster_core.errors import DeviceError, InputError, require
 from geocluster_core.index import Index
 from geocluster_core.options import Device
+from geocluster_core.shapes.families import load_families
 
 
 @contextmanager
@@ -38,6 +39,7 @@ class Actor:
     """Loads the index once, then answers files."""
 
     def __init__(self, job: Job, index_path: Path, device: Device) -> None:
+        load_families(job.families)
         self.runner = Runner(job, Index.load(index_path, device=device, threads=1))
 
     def __call__(self, file: dict[str, Any]) -> dict[str, list[Any]]:
@@ -65,6 +67,7 @@ def write_folder(
     context.enable_progress_bars = False
     context.execution_no_progress_timeout_s = -1  # Ray sees no progress within a long file.
     logging.getLogger("ray.data").setLevel(logging.ERROR)
+    load_families(job.families)
     points = 0
     with mirrored(source, target) as pairs, TemporaryDirectory(prefix=".", dir=target.parent) as shared:
         copy = Path(shared, "index.gci").absolute()

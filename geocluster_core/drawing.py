@@ -11,14 +11,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geocluster_core import jit
 from geocluster_core.arrays import Flags, Floats, Ints
+from geocluster_core.jit import compiled
 from geocluster_core.search.tree import Tree
 from geocluster_core.shapes.earth import SQUASH
 from geocluster_core.shapes.extents import extents_of
 from geocluster_core.shapes.forms import Pieces, offset
 from geocluster_core.shapes.groups.solids import FACES
-from geocluster_core.shapes.kinds import ARC, BOX, FILL, KINDS, POINT, ROTATED_BOX, SEGMENT, TRIANGLE, fill
+from geocluster_core.shapes.kinds import (
+    ARC,
+    BOX,
+    FAMILY,
+    FILL,
+    KINDS,
+    POINT,
+    ROTATED_BOX,
+    SEGMENT,
+    TRIANGLE,
+    fill,
+)
 from geocluster_core.shapes.metrics import L2
 from geocluster_core.shapes.table import reordered
 from geocluster_core.shapes.vectors import Vector, read, write
@@ -60,7 +71,7 @@ def draw(tree: Tree, budget: int = 1_500_000) -> Drawing:
         for code in np.unique(tree.pieces.kinds[chosen]):
             alike = chosen[tree.pieces.kinds[chosen] == code]
             pieces = reordered(tree.pieces, alike)
-            outline = _fills if code == FILL else OUTLINES.get(KINDS[code])
+            outline = _fills if code == FILL else None if code == FAMILY else OUTLINES.get(KINDS[code])
             marks = outline(pieces, dimensions) if outline else _traced(pieces, dimensions, int(probes))
             lots += [Marks(corners, alike[owners]) for corners, owners in marks]
         drawn += len(chosen)
@@ -209,7 +220,7 @@ def _sphere(dimensions: int, count: int) -> tuple[Floats, Ints]:
     return directions, ConvexHull(directions).simplices
 
 
-@jit.compiled
+@compiled
 def _offsets(pieces: Pieces, owners: Ints, points: Floats, like: Vector) -> Floats:
     offsets = np.empty_like(points)
     for row in range(len(points)):

@@ -22,7 +22,6 @@ from geocluster_core.threads import each
 # A pilot refines one region in this many, to find the price at which all of them fit the budget.
 PILOT = 16
 GRID_SHARE = 0.15
-FILL_COST = 5.0
 
 
 class Subtree(NamedTuple):
@@ -52,10 +51,9 @@ def prove(tree: Tree, domain: Domain, goal: Goal, report: Callable[[float], None
     pieces, budget, queries = tree.pieces, goal.budget, goal.sample_queries
     claim = Claim(pieces, tree.frame, goal.metric, domain.slack, domain.local_slack)
     root = Region(box_to(domain.size), _distinct(pieces), False, queries, 1.0, 0, 0)
-    costs = np.array([*(kind.cost for kind in KINDS), FILL_COST])[pieces.kinds]
     market = Market(
         price=goal.recipe.thrift / len(root.candidates),
-        piece_cost=float(goal.piece_cost or costs.mean() * (1 if goal.metric == L2 else 2)),
+        piece_cost=float(goal.piece_cost or _mean_cost(pieces, goal.metric)),
         domain_volume=float(domain.size.prod()),
         sampled=len(queries) > 0,
         by_value=goal.recipe.by_value,
@@ -68,6 +66,11 @@ def prove(tree: Tree, domain: Domain, goal: Goal, report: Callable[[float], None
     tree = _grafted(tree, slots, subtrees)
     most_cells = min(GRID_SHARE * budget / 4, 8 * len(tree.critics))
     return tree._replace(grid=entry_grid(tree, domain.size, most_cells))
+
+
+def _mean_cost(pieces: Pieces, metric: int) -> float:
+    costs = np.array([kind.cost for kind in KINDS])[pieces.kinds[pieces.kinds != FILL]]
+    return float(costs.mean()) * (1 if metric == L2 else 2)
 
 
 def _distinct(pieces: Pieces) -> Ints:

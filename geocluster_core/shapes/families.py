@@ -82,18 +82,13 @@ def family(
     return define
 
 
-def load(modules: str | None) -> None:
+def load_families(modules: str | None) -> None:
     """Import modules that define families, named with commas between them."""
     for module in filter(None, map(str.strip, (modules or "").split(","))):
         try:
             import_module(module)
         except ImportError as error:
             raise InputError(f"cannot import families from {module!r}: {error}") from None
-
-
-def modules() -> str:
-    """What `load` needs to define, in another process, the families that are defined in this one."""
-    return ",".join({family.distance.__module__: None for family in _DEFINED.values()})
 
 
 def find(name: str) -> Family:

@@ -12,6 +12,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from geocluster_core.devices import require_device
 from geocluster_core.errors import InputError
+from geocluster_core.shapes.families import load_families
 from geocluster_service import logs
 from geocluster_service.service import Service
 from geocluster_service.settings import Settings
@@ -88,6 +89,7 @@ def serve(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT, then finish the requests in flight."""
     logs.configure(settings.log_level)
     require_device(settings.device)
+    load_families(settings.families)
     service = Service(settings)
     service.store.folder.mkdir(parents=True, exist_ok=True)
     with listen(settings) as listener:

@@ -9,6 +9,7 @@ from geocluster_core.errors import InputError
 from geocluster_core.options import Device, Options
 
 MIB = 2**20
+FAMILIES_HELP = "Modules that define families of shapes, with commas between"
 
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0)]
@@ -27,6 +28,7 @@ class WorkerSettings(Options, frozen=True, kw_only=True):
 
     models: Annotated[str, Meta(description="The folder of indexes and jobs")] = "models"
     redis: Annotated[str, Meta(description="The URL of the Redis that replicas share")] | None = None
+    families: Annotated[str, Meta(description=FAMILIES_HELP)] | None = None
     log_level: Annotated[Literal["debug", "info", "warning"], Meta(description="debug logs queries")] = "info"
     max_pieces: Annotated[Count, Meta(description="Most pieces in an uploaded index")] = 50_000_000
     build_memory: Annotated[Count, Meta(description="Bytes of memory that a build may use")] = 8192 * MIB

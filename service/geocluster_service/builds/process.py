@@ -32,19 +32,18 @@ class Progress:
             self._due = time.monotonic() + 0.2
 
 
-def build(order: Order, max_pieces: int) -> Report:
+def build(order: Order, settings: WorkerSettings) -> Report:
     started = time.monotonic()
     progress = Progress()
     progress("reading", 0.0)
     # Imported this late so that the thread which watches the worker is already running.
     from geocluster_core.index import Index
     from geocluster_core.io import read_shapes
-    from geocluster_core.shapes.table import tabulate
+    from geocluster_core.shapes.families import load_families
 
+    load_families(settings.families)
     shapes = read_shapes(UPLOAD, order.format, untrusted=True, **order.read)
-    if (pieces := len(tabulate(shapes, order.build["hollow"]).pieces.rows)) > max_pieces:
-        raise LimitError(f"the shapes make {pieces:,} pieces; max_pieces is {max_pieces:,}")
-    index = Index.build(shapes, progress=progress, **order.build)
+    index = Index.build(shapes, max_pieces=settings.max_pieces, progress=progress, **order.build)
     index.warm()
     index.save(OUTPUT)
     return Report(info=index.info, seconds=time.monotonic() - started)
@@ -67,7 +66,7 @@ def main(workspace: str, settings: WorkerSettings) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     try:
         order = msgspec.json.decode(Path(ORDER).read_bytes(), type=Order)
-        report = build(order, settings.max_pieces)
+        report = build(order, settings)
     except MemoryError:
         report = Report(error=Problem.of(LimitError("the build ran out of memory")))
     except Exception as error:

@@ -6,6 +6,7 @@ import typer
 
 from geocluster_core.errors import DeviceError, InputError, MissingExtraError
 from geocluster_service.cli.commands import build, info, serve, worker
+from geocluster_service.cli.evaluate import evaluate
 from geocluster_service.cli.plot import plot
 from geocluster_service.cli.query import query
 
@@ -16,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (build, serve, query, info, plot, worker):
+for command in (build, serve, query, info, evaluate, plot, worker):
     app.command()(command)
 
 

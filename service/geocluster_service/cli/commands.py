@@ -11,12 +11,9 @@ from msgspec.structs import asdict
 from geocluster_core.errors import InputError
 from geocluster_core.io.options import FORMATS, ReadOptions
 from geocluster_core.options import BuildOptions
+from geocluster_service.cli.common import Families, Models
 from geocluster_service.cli.flags import with_flags
 from geocluster_service.settings import Settings, WorkerSettings
-
-Models = Annotated[
-    Path, typer.Option(help="The folder of indexes", envvar="GEOCLUSTER_MODELS", show_envvar=False)
-]
 
 
 @with_flags
@@ -25,16 +22,19 @@ def build(
     name: Annotated[str, typer.Option(help="The index; an existing one gets a new version")] = "default",
     models: Models = Path("models"),
     format: Annotated[str | None, typer.Option(help=f"If not the suffix: {', '.join(FORMATS)}")] = None,
+    families: Families = None,
     *,
     building: BuildOptions,
     reading: ReadOptions,
 ) -> None:
     """Build an index from a file, and publish it in the models folder."""
     from geocluster_core.io import read_shapes
+    from geocluster_core.shapes.families import load_families
     from geocluster_service.builds import local
     from geocluster_service.store import Store, check_name
 
     check_name(name)
+    load_families(families)
     index, seconds = local.build(lambda: read_shapes(shapes, format, **asdict(reading)), **asdict(building))
     version = local.publish(Store(models), name, index, seconds)
     report = version.info

@@ -7,17 +7,18 @@ import typer
 
 from geocluster_core.errors import InputError, require
 from geocluster_core.files import replacing
-from geocluster_service.cli.commands import Models
+from geocluster_service.cli.common import Families, IndexName, Models, open_index
 
 SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def plot(
-    name: Annotated[str, typer.Argument(help="An index in the models folder, or a .gci file")],
+    name: IndexName,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A .png, .svg or .pdf file; NAME.png if left out")
     ] = None,
     models: Models = Path("models"),
+    families: Families = None,
     levels: Annotated[int | None, typer.Option(metavar="N", help="Only the first N levels")] = None,
 ) -> None:
     """Draw the shapes, centroids and regions of each level of an index."""
@@ -28,12 +29,8 @@ def plot(
         raise InputError(f"there is no folder {output.parent}")
     require("matplotlib", "plot")
     from geocluster_core import plot as figures
-    from geocluster_core.index import Index
-    from geocluster_service.store import Store
 
-    store = Store(models)
-    path = name if name.endswith(".gci") and not store.has(name) else store.current_path(name)
-    figure = figures.plot(Index.load(path, device="cpu"), levels)
+    figure = figures.plot(open_index(name, models, families), levels)
     with replacing(output) as file:
         figure.savefig(file, format=output.suffix[1:].lower())
     typer.echo(f"wrote {output}")

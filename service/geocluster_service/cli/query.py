@@ -14,7 +14,7 @@ from msgspec.structs import asdict
 from geocluster_core.errors import InputError
 from geocluster_core.io.options import FORMATS, FileOptions
 from geocluster_core.options import Device, QueryOptions
-from geocluster_service.cli.commands import Models
+from geocluster_service.cli.common import Families, IndexName, Models, index_path, open_index
 from geocluster_service.cli.flags import with_flags
 
 OUTPUT_FORMATS = {".csv": "csv", ".parquet": "parquet", ".geojson": "geojson", ".json": "geojson"}
@@ -37,13 +37,14 @@ class QueryFlags(QueryOptions, frozen=True, kw_only=True):
 
 @with_flags
 def query(
-    name: Annotated[str, typer.Argument(help="An index in the models folder, or a .gci file")],
+    name: IndexName,
     points: Annotated[Path, typer.Argument(help="A file of points, or a folder of Parquet files")],
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="A .csv, .parquet or .geojson file; for a folder, a new folder"),
     ] = None,
     models: Models = Path("models"),
+    families: Families = None,
     format: Annotated[str | None, typer.Option(help=f"If not the suffix: {', '.join(FORMATS)}")] = None,
     match: Annotated[
         list[str] | None,
@@ -62,8 +63,6 @@ def query(
 ) -> None:
     """Find the nearest shapes of every point in a file. Writes CSV to standard output by default."""
     from geocluster_core import bulk, cluster
-    from geocluster_core.index import Index
-    from geocluster_service.store import Store
 
     is_folder = bool(ray) or points.is_dir()
     job = bulk.Job(
@@ -73,18 +72,18 @@ def query(
         output_format="parquet" if is_folder else _output_format(output),
         match={pair.partition("=")[0]: pair.split("=", 1)[-1] for pair in match or []},
         exclude=exclude,
+        families=families,
     )
-    is_file = name.endswith(".gci") and not Store(models).has(name)
-    index_path = Path(name) if is_file else Store(models).current_path(name)
+    path = index_path(name, models)
     if output is None and is_folder:
         raise InputError("the answers to a folder are a folder too: name a new one with -o")
 
     with _progress_bar(hidden=output is None and sys.stdout.isatty()) as progress:
         if ray and output:
             with cluster.connected(ray):
-                count = cluster.write_folder(job, index_path, points, output, device, progress)
+                count = cluster.write_folder(job, path, points, output, device, progress)
         else:
-            runner = bulk.Runner(job, Index.load(index_path, device=device))
+            runner = bulk.Runner(job, open_index(name, models, families, device))
             if output is None:
                 count = runner.write(points, sys.stdout.buffer, progress)
             else:
