@@ -40,7 +40,11 @@ def _measure(name, data):
     shapes = make()
     built = {peer: _timed(lambda build=build: build(shapes)) for peer, build in PEERS[form].items()}
     peer, theirs = fastest_peer(workload, {peer: made for peer, (made, _) in built.items()}, points)
-    return [*row, f"{built[peer][1]:.2g} ({peer})", (standard - built[peer][1]) / (1 / theirs - 1 / rate(index, points))]
+    return [
+        *row,
+        f"{built[peer][1]:.2g} ({peer})",
+        (standard - built[peer][1]) / (1 / theirs - 1 / rate(index, points)),
+    ]
 
 
 def builds(options):

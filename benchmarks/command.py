@@ -34,9 +34,13 @@ def command(options):
         geopandas.GeoDataFrame(geometry=workload.for_peers["geometries"]()).to_parquet(folder / "roads.parquet")
         rows = [["`--help`", timed([*GEOCLUSTER, "--help"]), "", ""]]
         for count in (1, 10_000, 1_000_000):
-            pd.DataFrame(workload.queries("uniform", count), columns=["x", "y"]).to_csv(folder / "points.csv", index=False)
+            pd.DataFrame(workload.queries("uniform", count), columns=["x", "y"]).to_csv(
+                folder / "points.csv", index=False
+            )
             ours = timed([*GEOCLUSTER, "query", "roads.gci", "points.csv", "-o", "ours.csv"])
             theirs = timed([sys.executable, "-c", SCRIPT])
-            np.testing.assert_allclose(*(pd.read_csv(folder / f"{side}.csv")["distance"] for side in ("ours", "theirs")), atol=1e-6)
+            np.testing.assert_allclose(
+                *(pd.read_csv(folder / f"{side}.csv")["distance"] for side in ("ours", "theirs")), atol=1e-6
+            )
             rows.append([f"`query`, {count:,} CSV points", ours, theirs, theirs / ours])
     yield Table("command", ["Command", "GeoCluster, s", "GeoPandas, s", "Ratio"], rows)

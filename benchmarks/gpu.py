@@ -63,7 +63,9 @@ def gpu(options):
     points, (drawn, (axes,)) = workload.queries("uniform", sizes[-1]), figure()
     for branching in (2, 3, 4):
         index = Index.build(workload.shapes, device="cuda", branching=branching)
-        times = np.array([size / _rate(lambda size=size, index=index: index.query(points[:size]), size) for size in sizes])
+        times = np.array(
+            [size / _rate(lambda size=size, index=index: index.query(points[:size]), size) for size in sizes]
+        )
         axes.loglog(sizes, times, "o-", label=f"branching {branching}")
     axes.loglog(sizes, times[0] * sizes, "k:", label="one by one")
     axes.loglog(sizes, times[0] * sizes / 100, "k--", label="1/100 of that")

@@ -65,7 +65,17 @@ def closed_loop(url, media_type, bodies, connections, folder):
     paths = [folder / f"body{number}" for number in range(len(bodies))]
     for path, body in zip(paths, bodies, strict=True):
         path.write_bytes(body)
-    wrk = [*CLIENT_CORE, "wrk", "-t1", f"-c{connections}", f"-d{SECONDS}s", "--timeout", "30s", "-s", folder / "load.lua"]
+    wrk = [
+        *CLIENT_CORE,
+        "wrk",
+        "-t1",
+        f"-c{connections}",
+        f"-d{SECONDS}s",
+        "--timeout",
+        "30s",
+        "-s",
+        folder / "load.lua",
+    ]
     printed = subprocess.check_output([*wrk, url, "--", "/query", media_type, *paths], text=True)
     rate, median, p99, failures = map(float, printed.splitlines()[-1].split())
     if failures:

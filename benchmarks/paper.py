@@ -10,7 +10,11 @@ from geocluster_core.plot import plot
 
 SEEDS = range(5)
 # Tables 1 and 2 of the paper, in percent.
-PUBLISHED_LAYERS = {"squares": [82.8, 97.7, 99.8], "cuboids": [91.3, 87.9, 90.5, 93, 99.3], "ellipses": [95.7, 95.2, 97.7]}
+PUBLISHED_LAYERS = {
+    "squares": [82.8, 97.7, 99.8],
+    "cuboids": [91.3, 87.9, 90.5, 93, 99.3],
+    "ellipses": [95.7, 95.2, 97.7],
+}
 PUBLISHED_TOP = {
     "squares": [77.3, 79.1, 81.7, 83.4, 90.9, 99.7, 99.9],
     "cuboids": [61.9, 73.3, 85.3, 91.0, 99.0, 100, 100],
@@ -29,7 +33,10 @@ def _structured():
     ring = 100 * np.column_stack([np.cos(angles), np.sin(angles)]) + random.normal(0, 6, (1000, 2))
     blobs = clusters(None).centres[::50] / 4 + random.normal(0, 4, (1000, 2))
     spiral = ring * angles[:, None] / 4
-    return {name: Shapes.boxes(centres, 1.0, angles * 57) for name, centres in {"ring": ring, "blobs": blobs, "spiral": spiral}.items()}
+    return {
+        name: Shapes.boxes(centres, 1.0, angles * 57)
+        for name, centres in {"ring": ring, "blobs": blobs, "spiral": spiral}.items()
+    }
 
 
 def _curve(axes, label, series):
@@ -58,7 +65,11 @@ def measures(options):
 
     drawn, (by_layer, by_ratio, by_scale) = figure(3)
     for k in ("1", "2", "5", "10", "1%"):
-        _curve(by_layer, f"k = {k}", [dict(enumerate(report.within_top_by_layer[k][:4], 1)) for report in reports["cuboids"]])
+        _curve(
+            by_layer,
+            f"k = {k}",
+            [dict(enumerate(report.within_top_by_layer[k][:4], 1)) for report in reports["cuboids"]],
+        )
     for name, shapes in _structured().items():
         indexes[name] = [Index.build(shapes, metric="linf", branching=3, seed=seed, memory_budget=0) for seed in SEEDS]
         seeds = [evaluate(index, 4000) for index in indexes[name]]

@@ -47,7 +47,11 @@ def _trial(workload, points, **options):
     started = time.perf_counter()
     index = Index.build(workload.shapes, threads=1, **workload.build, **options)
     built = time.perf_counter() - started
-    return 100 * accuracy(index, points[:50_000]), built, len(points) / 1e6 / min(_seconds(index, points) for _ in range(3))
+    return (
+        100 * accuracy(index, points[:50_000]),
+        built,
+        len(points) / 1e6 / min(_seconds(index, points) for _ in range(3)),
+    )
 
 
 def _seconds(index, points):
@@ -62,7 +66,9 @@ def ablation(options):
     rows = []
     for label, variant in VARIANTS.items():
         seeds = SEEDS[:1] if "hidden_layers" in variant else SEEDS
-        trials = np.array([[_trial(w, points[name], seed=seed, **variant) for seed in seeds] for name, w in workloads.items()])
+        trials = np.array(
+            [[_trial(w, points[name], seed=seed, **variant) for seed in seeds] for name, w in workloads.items()]
+        )
         accuracies, (_, built, speed) = trials.mean(axis=1)[:, 0], np.exp(np.log(trials).mean(axis=(0, 1)))
         rows.append([label, *(f"{share:.1f}" for share in accuracies), float(built), float(speed)])
     yield Table("ablation", ["", *(f"{name}, %" for name in workloads), "Build, s", "Exact, million/s"], rows)
@@ -80,7 +86,11 @@ def tradeoffs(options):
 
     workload, budgets = WORKLOADS["roads"](options.data), [30_000, 100_000, 300_000, 1_000_000, 3_000_000]
     sample, points = np.split(workload.queries("near"), [20_000])
-    for label, variant in {"by value": {}, "by value, with sample queries": {"sample_queries": sample}, "uniform": _without(by_value=False)}.items():
+    for label, variant in {
+        "by value": {},
+        "by value, with sample queries": {"sample_queries": sample},
+        "uniform": _without(by_value=False),
+    }.items():
         indexes = (Index.build(workload.shapes, memory_budget=budget, threads=1, **variant) for budget in budgets)
         by_budget.plot(budgets, [rate(index, points) for index in indexes], "o-", label=label)
     by_budget.set(title="Queries near roads against memory", xlabel="bytes for shortlists", xscale="log")

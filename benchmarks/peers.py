@@ -101,7 +101,10 @@ def fcpw(mesh):
 def warp(mesh):
     from benchmarks.warp_peer import closest, wp
 
-    vertices, faces = wp.array(mesh.vertices, wp.vec3, device="cpu"), wp.array(mesh.faces.ravel(), wp.int32, device="cpu")
+    vertices, faces = (
+        wp.array(mesh.vertices, wp.vec3, device="cpu"),
+        wp.array(mesh.faces.ravel(), wp.int32, device="cpu"),
+    )
     built = wp.Mesh(vertices, faces, bvh_constructor="sah")
 
     def prepare(points, signed=False):

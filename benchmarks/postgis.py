@@ -26,7 +26,9 @@ def postgis_rates(segments, check_points, check_distances):
 
         def run(program, *arguments, core=SERVER_CORE, sql=None):
             command = [*core, programs / program, *arguments]
-            return subprocess.check_output(command, input=sql, text=True, cwd=folder, env={"PGHOST": folder, "PATH": os.defpath}, **user)
+            return subprocess.check_output(
+                command, input=sql, text=True, cwd=folder, env={"PGHOST": folder, "PATH": os.defpath}, **user
+            )
 
         run("initdb", "--auth=trust", "data")
         run("pg_ctl", "-D", "data", "-l", "log", "-o", f"-k {folder} -h '' -c jit=off", "start")

@@ -43,7 +43,9 @@ def _check(name, workload, points, theirs, options):
     # Some peers are float32, and the signs of those that use normals are sometimes wrong.
     size = np.ptp(workload.project(np.array(workload.index.info.bounds)), axis=0).max()
     tolerance = 1e-4 if "mesh" in workload.for_peers else 1e-9
-    close = np.isclose(np.reshape(theirs, ours.shape), ours, rtol=tolerance + workload.distortion, atol=tolerance * size)
+    close = np.isclose(
+        np.reshape(theirs, ours.shape), ours, rtol=tolerance + workload.distortion, atol=tolerance * size
+    )
     if close.mean() < (0.999 if "mesh" in workload.for_peers else 1):
         raise AssertionError(f"{name} disagrees on {(~close).sum()} of {close.size} answers")
 

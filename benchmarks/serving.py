@@ -78,7 +78,13 @@ def http(options):
         baseline = [sys.executable, "-m", "uvicorn", "benchmarks.baseline:app", "--no-access-log"]
         with serving(baseline, "/docs", SEGMENTS=str(folder / "segments.npy")) as (url, _):
             theirs = _loads(url, points, expected, (JSON,), folder)
-    database = dict(zip(["1 point, 64 clients", "1,000 points as JSON"], postgis_rates(segments, points[:100], expected) or (), strict=False))
+    database = dict(
+        zip(
+            ["1 point, 64 clients", "1,000 points as JSON"],
+            postgis_rates(segments, points[:100], expected) or (),
+            strict=False,
+        )
+    )
 
     def cells(load, size):
         return [load.requests_per_second * size, f"{load.median_ms:.2f} / {load.p99_ms:.2f}"] if load else ["", ""]

@@ -30,14 +30,18 @@ class Workload:
         random, (low, high) = np.random.default_rng(1), np.array(self.index.info.bounds)
         shape, diagonal = (count, len(low)), np.linalg.norm(high - low)
         if spread == "near":
-            return self.centres[random.integers(len(self.centres), size=count)] + random.normal(0, 0.002 * diagonal, shape)
+            return self.centres[random.integers(len(self.centres), size=count)] + random.normal(
+                0, 0.002 * diagonal, shape
+            )
         if spread == "far":
             return (low + high) / 2 + random.normal(0, 10 * diagonal, shape)
         return random.uniform(low, high, shape)
 
 
 def _segments(a, b):
-    return Workload(Shapes.segments(a, b), (a + b) / 2, {"geometries": lambda: shapely.linestrings(np.stack([a, b], 1))})
+    return Workload(
+        Shapes.segments(a, b), (a + b) / 2, {"geometries": lambda: shapely.linestrings(np.stack([a, b], 1))}
+    )
 
 
 def segments(count, length=0.5):
@@ -103,7 +107,9 @@ def buildings(data):
     if path := _file(data, "helsinki_buildings.geojson"):
         import geopandas
 
-        return _polygons(geopandas.read_file(path, on_invalid="fix").to_crs(3067).geometry.dropna().make_valid().to_numpy())
+        return _polygons(
+            geopandas.read_file(path, on_invalid="fix").to_crs(3067).geometry.dropna().make_valid().to_numpy()
+        )
     return _polygons(_blobs(500, 0.4))
 
 

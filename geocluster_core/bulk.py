@@ -122,9 +122,7 @@ class Runner:
         yield from self._results(request[: len(request) // 2])
         yield from self._results(request[len(request) // 2 :])
 
-    def _request(
-        self, table: pa.Table, points: Floats, present: Ints, crs: str | None, start: int
-    ) -> Request:
+    def _request(self, table: pa.Table, points: Floats, present: Ints, crs: str | None, start: int) -> Request:
         def cells(column: str, shapes_text: set[str]) -> list[Any]:
             return _values(table[named(table.column_names, column)].take(present), shapes_text)
 
@@ -204,9 +202,7 @@ def mirrored(source: Path, target: Path) -> Iterator[list[tuple[Path, Path]]]:
         raise InputError(f"there are no .parquet files in {source}")
     if target.is_relative_to(source) or (target.exists() and any(target.iterdir())):
         raise InputError(f"{target} must be a new or empty folder, outside {source}")
-    with TemporaryDirectory(
-        prefix=f".{target.name}.", dir=target.parent, ignore_cleanup_errors=True
-    ) as scratch:
+    with TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent, ignore_cleanup_errors=True) as scratch:
         draft = Path(scratch, "answers")
         pairs = [(file, draft / file.relative_to(root)) for file in files]
         for _, answers in pairs:

@@ -64,7 +64,6 @@ class Catalog:
         """A dict for each row, and None for -1. Matches with one shape share a dict."""
         distinct, places = np.unique(rows, return_inverse=True)
         records = [
-            {name: column[row] for name, column in self.columns.items()} if row >= 0 else None
-            for row in distinct
+            {name: column[row] for name, column in self.columns.items()} if row >= 0 else None for row in distinct
         ]
         return _objects(records).take(places.reshape(rows.shape))

@@ -51,9 +51,7 @@ class Actor:
         return {"points": [points], "error": [""]}
 
 
-def write_folder(
-    job: Job, index_path: Path, source: Path, target: Path, device: Device, progress: Progress
-) -> int:
+def write_folder(job: Job, index_path: Path, source: Path, target: Path, device: Device, progress: Progress) -> int:
     """Do what `Runner.write_folder` does, with an actor on each GPU of the cluster, or else on each core.
 
     Every node must see `source` and `target` at these paths. A copy of the index waits beside `target`.

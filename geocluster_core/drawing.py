@@ -18,18 +18,7 @@ from geocluster_core.shapes.earth import SQUASH
 from geocluster_core.shapes.extents import extents_of
 from geocluster_core.shapes.forms import Pieces, offset
 from geocluster_core.shapes.groups.solids import FACES
-from geocluster_core.shapes.kinds import (
-    ARC,
-    BOX,
-    FAMILY,
-    FILL,
-    KINDS,
-    POINT,
-    ROTATED_BOX,
-    SEGMENT,
-    TRIANGLE,
-    fill,
-)
+from geocluster_core.shapes.kinds import ARC, BOX, FAMILY, FILL, KINDS, POINT, ROTATED_BOX, SEGMENT, TRIANGLE, fill
 from geocluster_core.shapes.metrics import L2
 from geocluster_core.shapes.table import reordered
 from geocluster_core.shapes.vectors import Vector, read, write
@@ -111,9 +100,7 @@ def _lines(segments: Marks) -> Iterator[Marks]:
 def _surface(triangles: Marks) -> Iterator[Marks]:
     """Slivers get lines too: they are all there is of a wire, or of a curve in space."""
     a, b, c = np.moveaxis(triangles.corners, 1, 0)
-    thin = np.linalg.norm(np.cross(b - a, c - a), axis=1) <= SLIVER * ((b - a) ** 2 + (c - a) ** 2).sum(
-        axis=1
-    )
+    thin = np.linalg.norm(np.cross(b - a, c - a), axis=1) <= SLIVER * ((b - a) ** 2 + (c - a) ** 2).sum(axis=1)
     yield triangles
     for edge in ([0, 1], [1, 2]):
         yield Marks(triangles.corners[thin][:, edge], triangles.pieces[thin])

@@ -37,9 +37,7 @@ class Filters:
         # The caches hold no reference back to this object, so an index is freed as soon as it is dropped.
         coded = lru_cache(maxsize=None)(lambda name: _coded(catalog, name))
         self._labelling = lru_cache(maxsize=REMEMBERED)(
-            lambda where, names: _labelling(
-                coded, catalog.count, piece_rows, msgspec.json.decode(where), names
-            )
+            lambda where, names: _labelling(coded, catalog.count, piece_rows, msgspec.json.decode(where), names)
         )
         self._catalog = catalog
 
@@ -47,9 +45,7 @@ class Filters:
         """The sieve for `count` points."""
         sieve = OPEN_SIEVE
         if match is not None and not isinstance(match, Mapping):
-            raise InputError(
-                'match must map each property to one value for each point, as in {"kind": ["road"]}'
-            )
+            raise InputError('match must map each property to one value for each point, as in {"kind": ["road"]}')
         if where or match:
             names = tuple(match or ())
             sieve, labels = self._labelling(msgspec.json.encode(where or {}, order="sorted"), names)
@@ -83,20 +79,14 @@ def _coded(catalog: Catalog, name: str) -> Coded:
 
 
 def _labelling(
-    coded: Callable[[str], Coded],
-    count: int,
-    piece_rows: Ints,
-    where: Mapping[str, Any],
-    names: Sequence[str],
+    coded: Callable[[str], Coded], count: int, piece_rows: Ints, where: Mapping[str, Any], names: Sequence[str]
 ) -> Labelling:
     passes = np.ones(count, dtype=bool)
     for name, condition in where.items():
         passes &= _satisfy(coded(name).values, condition, name)[coded(name).codes]
     by_row, firsts = np.zeros(count, np.int64), np.zeros(1, np.int64)
     for name in names:
-        _, firsts, by_row = np.unique(
-            by_row * count + coded(name).codes, return_index=True, return_inverse=True
-        )
+        _, firsts, by_row = np.unique(by_row * count + coded(name).codes, return_index=True, return_inverse=True)
     keys = (tuple(as_key(coded(name).values[coded(name).codes[row]]) for name in names) for row in firsts)
 
     labels = np.where(passes, by_row, NO_MATCH).astype(np.int32)[piece_rows]
@@ -114,9 +104,7 @@ def _satisfy(values: Sequence[Any], condition: Any, name: str) -> Flags:
         if test in ("eq", "ne"):
             passes &= _satisfy(values, bound, name) == (test == "eq")
         elif test not in ORDERINGS:
-            raise InputError(
-                f"where[{name!r}]: unknown comparison {test!r}; use eq, ne, {', '.join(ORDERINGS)}"
-            )
+            raise InputError(f"where[{name!r}]: unknown comparison {test!r}; use eq, ne, {', '.join(ORDERINGS)}")
         elif type(bound) not in (int, float, str):
             raise InputError(f"where[{name!r}]: {test} needs a number or a string, not {bound!r}")
         else:

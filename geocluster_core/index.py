@@ -34,9 +34,7 @@ _DEFAULTS = QueryOptions()
 class Index:
     """Shapes arranged for exact nearest-shape queries. It never changes, and threads may share it."""
 
-    def __init__(
-        self, contents: storage.Contents, device: Device = "auto", threads: int | None = None
-    ) -> None:
+    def __init__(self, contents: storage.Contents, device: Device = "auto", threads: int | None = None) -> None:
         self._contents = contents
         self.tree, catalog, self.info, _ = contents
         self._placement = Placement(self.tree, self.info, device, threads)
@@ -99,7 +97,9 @@ class Index:
         return self.info.shapes
 
     def __repr__(self) -> str:
-        return f"<Index of {self.info.shapes:,} shapes in {self.info.dimensions}D, {self.info.metric}, on {self.device}>"
+        return (
+            f"<Index of {self.info.shapes:,} shapes in {self.info.dimensions}D, {self.info.metric}, on {self.device}>"
+        )
 
     @property
     def device(self) -> str:
@@ -116,25 +116,17 @@ class Index:
         """Each property's value for each row."""
         return {name: column[:-1] for name, column in self._contents.catalog.columns.items()}
 
-    def query(
-        self, points: Any, k: int = 1, *, exclude: Any = None, match: Any = None, **options: Any
-    ) -> Found:
+    def query(self, points: Any, k: int = 1, *, exclude: Any = None, match: Any = None, **options: Any) -> Found:
         """The k nearest shapes of each point. The options are the fields of `QueryOptions`.
 
         `exclude` gives each point an id to leave out, and `match` the property values that it must find.
         """
         if options.get("radius") is not None:
             raise InputError("for every shape within a radius, call within; to limit k, pass max_distance")
-        settings = (
-            _DEFAULTS
-            if type(k) is int and k == 1 and not options
-            else QueryOptions.parse({"k": k, **options})
-        )
+        settings = _DEFAULTS if type(k) is int and k == 1 and not options else QueryOptions.parse({"k": k, **options})
         return cast("Found", self.run(self.prepare(points, settings, exclude, match)))
 
-    def within(
-        self, points: Any, radius: float, *, exclude: Any = None, match: Any = None, **options: Any
-    ) -> Within:
+    def within(self, points: Any, radius: float, *, exclude: Any = None, match: Any = None, **options: Any) -> Within:
         """Every shape no further than `radius` from each point, nearest first."""
         if radius is None:
             raise InputError("radius must be a number")
@@ -151,9 +143,7 @@ class Index:
         if self._family:
             _check_family(self._family, options)
         if options.signed and open_row is not None:
-            raise InputError(
-                f"row {open_row}: the mesh has a hole, so it has no inside; close it, or leave out signed"
-            )
+            raise InputError(f"row {open_row}: the mesh has a hole, so it has no inside; close it, or leave out signed")
         points = as_points(points, info.dimensions)
         if options.crs is not None:
             check_range(points, geographic=False)
@@ -164,9 +154,7 @@ class Index:
             return Request(points, options, OPEN_SIEVE, options)
         sieve = self._filters.sieve(len(points), options.where, match, exclude)
         # As JSON, a filter for true differs from one for 1.
-        return Request(
-            points, options, sieve, (options, repr(options.where), tuple(match or ()), exclude is None)
-        )
+        return Request(points, options, sieve, (options, repr(options.where), tuple(match or ()), exclude is None))
 
     def run(self, request: Request, max_results: int | None = None) -> Found | Within:
         """Answer a prepared request. A radius query that finds over `max_results` raises `LimitError`."""
@@ -175,9 +163,7 @@ class Index:
         columns, device = self._placement.run(request.points, sieve, plan, max_results)
         lookups = self._lookups_with_properties if "properties" in options.fields else self._lookups
         result = Found if options.radius is None else Within
-        return result(
-            lookups=lookups, exact=options.mode == "exact" and not options.epsilon, device=device, **columns
-        )
+        return result(lookups=lookups, exact=options.mode == "exact" and not options.epsilon, device=device, **columns)
 
     def warm(self) -> None:
         """Compile, or load from the cache, every kernel that a query may need."""

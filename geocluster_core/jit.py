@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.extending import overload
 from platformdirs import user_cache_path
@@ -23,6 +24,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Code for a type with this in its name is not kept on disk: it includes a user's, which may change unseen.
 UNCACHED = "Uncached"
+
+# An unsigned index is not tested for being negative, which matters in the tightest loops.
+unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 
 def chosen_by_type(function: Function, choose: Callable[..., Any], inline: bool = True) -> Function:

@@ -65,9 +65,7 @@ class QueryOptions(Options, frozen=True, kw_only=True):
     epsilon: Annotated[float, Meta(ge=0, le=1e6, description="Accept 1 + epsilon times the distance")] = 0.0
     probes: Annotated[int, Meta(ge=1, le=MAX_PROBES, description="Clusters scanned in learned mode")] = 1
     metric: Annotated[Metric, Meta(description="In place of the index's own")] | None = None
-    where: Annotated[dict[str, Any], Meta(description="A filter on properties, applied before k")] | None = (
-        None
-    )
+    where: Annotated[dict[str, Any], Meta(description="A filter on properties, applied before k")] | None = None
     signed: Annotated[bool, Meta(description="Negative inside closed meshes and hollow shapes")] = False
     fields: Annotated[tuple[Field, ...], Meta(description="More to return about each match")] = ()
     crs: Annotated[str, Meta(description="The points' CRS, if it is not the index's")] | None = None
@@ -76,9 +74,7 @@ class QueryOptions(Options, frozen=True, kw_only=True):
         if self.radius is not None and (
             self.k != 1 or self.max_distance is not None or self.epsilon or self.mode != "exact"
         ):
-            raise InputError(
-                "radius returns every shape in reach: leave out k, max_distance, epsilon and mode"
-            )
+            raise InputError("radius returns every shape in reach: leave out k, max_distance, epsilon and mode")
         if self.mode == "exact" and self.probes != 1:
             raise InputError('probes applies only to mode="learned"')
         if self.mode == "learned" and self.epsilon:

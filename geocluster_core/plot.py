@@ -126,13 +126,9 @@ def _in_space(axes: Any, drawing: Drawing, slots: Ints, bounds: Floats) -> None:
     lit = np.abs(normals @ LIGHT) / np.linalg.norm(normals, axis=1).clip(min=1e-300)
     faces = _colours(slots[triangles.pieces]) * (0.7 + 0.6 * lit[:, None])
     if len(faces):
-        axes.add_collection(
-            art3d.Poly3DCollection(triangles.corners, facecolors=faces, lw=0, antialiased=False)
-        )
+        axes.add_collection(art3d.Poly3DCollection(triangles.corners, facecolors=faces, lw=0, antialiased=False))
     if len(segments.pieces):
-        axes.add_collection(
-            art3d.Line3DCollection(segments.corners, colors=_colours(slots[segments.pieces]), lw=0.5)
-        )
+        axes.add_collection(art3d.Line3DCollection(segments.corners, colors=_colours(slots[segments.pieces]), lw=0.5))
     axes.scatter(*dots.corners[:, 0].T, c=_colours(slots[dots.pieces]), s=3, lw=0)
     axes.set(xlim=bounds[:, 0], ylim=bounds[:, 1], zlim=bounds[:, 2], rasterization_zorder=3)
     axes.set_box_aspect(np.ptp(bounds, axis=0), zoom=0.92)

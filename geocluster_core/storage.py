@@ -68,9 +68,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
     if not version.isdecimal():
         raise IndexFileError("it is not a GeoCluster index")
     if int(version) > VERSION:
-        raise IndexFileError(
-            f"it has format {version}, newer than this release's {VERSION}: upgrade GeoCluster"
-        )
+        raise IndexFileError(f"it has format {version}, newer than this release's {VERSION}: upgrade GeoCluster")
     if int(version) < 1 or checksum != _checksum(arrays):
         raise IndexFileError("its checksum does not match: it was altered or damaged")
     return arrays
@@ -79,11 +77,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
 def save(path: str | os.PathLike[str], contents: Contents) -> None:
     tree, catalog, info, open_row = contents
     scalars = _Scalars(info, open_row, tree.frame, tree.trained, tree.grid.cells, tree.grid.resolution)
-    texts = {
-        "scalars": msgspec.json.encode(scalars),
-        "ids": catalog.ids_json,
-        "properties": catalog.properties_json,
-    }
+    texts = {"scalars": msgspec.json.encode(scalars), "ids": catalog.ids_json, "properties": catalog.properties_json}
     write(path, arrays_of(tree) | {name: np.frombuffer(text, np.uint8) for name, text in texts.items()})
 
 

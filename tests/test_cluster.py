@@ -34,10 +34,7 @@ def run_on_ray(folder):
         import ray
 
         assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
-        assert (
-            cluster.write_folder(job, folder / "a.gci", folder / "fixes", folder / "ray", "auto", print)
-            == 6000
-        )
+        assert cluster.write_folder(job, folder / "a.gci", folder / "fixes", folder / "ray", "auto", print) == 6000
         with pytest.raises(InputError, match=r"bad\.parquet: row 0: 'x' is inf"):
             cluster.write_folder(job, folder / "a.gci", folder / "bad.parquet", folder / "no", "auto", print)
 

@@ -30,30 +30,22 @@ def test_each_level_splits_the_clusters_of_the_one_above(index):
     counts = [len(set(level)) for level in levels]
     assert (counts[0], counts[-1]) == (4, index.info.clusters)
     assert counts == sorted(set(counts))
-    assert all(
-        len(set(zip(*levels[: depth + 1], strict=True))) == counts[depth] for depth in range(len(counts))
-    )
+    assert all(len(set(zip(*levels[: depth + 1], strict=True))) == counts[depth] for depth in range(len(counts)))
 
 
 def test_each_level_has_a_panel_with_the_shapes_and_their_centroids():
-    islands = (
-        scattered(2, 1200).reshape(4, 300, 2) + 1000 * np.array([[0, 0], [0, 1], [1, 0], [1, 1]])[:, None]
-    )
+    islands = scattered(2, 1200).reshape(4, 300, 2) + 1000 * np.array([[0, 0], [0, 1], [1, 0], [1, 1]])[:, None]
     starts = islands.reshape(-1, 2)
     index = Index.build(Shapes.segments(starts, starts + 2), effort="quick")
     first, *_, last = plot(index).axes
-    np.testing.assert_allclose(
-        np.sort(first.lines[0].get_xydata(), axis=0), np.sort(islands.mean(axis=1) + 1, axis=0)
-    )
+    np.testing.assert_allclose(np.sort(first.lines[0].get_xydata(), axis=0), np.sort(islands.mean(axis=1) + 1, axis=0))
     assert len(last.lines[0].get_xydata()) == index.info.clusters
     assert sum(len(collection.get_paths()) for collection in last.collections[:2]) == len(index)
 
 
 def test_a_figure_in_space_shows_every_cluster_of_a_level_in_its_own_colour():
     corners = scattered(3, 500)[:, None] + 4 * np.eye(3)
-    figure = plot(
-        Index.build(Shapes.mesh(corners.reshape(-1, 3), np.arange(1500).reshape(-1, 3)), effort="quick"), 1
-    )
+    figure = plot(Index.build(Shapes.mesh(corners.reshape(-1, 3), np.arange(1500).reshape(-1, 3)), effort="quick"), 1)
     figure.draw_without_rendering()
     (panel,) = figure.axes
     assert panel.get_title() == "Level 1: 4 clusters"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geocluster_core.arrays import Floats
-from geocluster_core.build.clusters import Hierarchy, enclose
+from geocluster_core.build.clusters import Hierarchy, enclose, mark_single_shapes
 from geocluster_core.build.frame import Domain, domain_around
 from geocluster_core.build.prove import Goal, prove
 from geocluster_core.build.recipe import Recipe
@@ -17,12 +17,14 @@ from geocluster_core.shapes.extents import Extents
 from geocluster_core.shapes.families import Family
 from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.metrics import METRICS
-from geocluster_core.shapes.table import reordered
+from geocluster_core.shapes.table import mean_cost, reordered
 
 # Called with the stage's name and how much of the whole build is done, from 0 to 1.
 Progress = Callable[[str, float], None]
 
 LEAST_BUDGET, BUDGET_PER_PIECE = 128_000_000, 128
+# The walk scans up to this many pieces at once, over the root of the cost of each.
+LEAF_COST = 14
 
 
 class Order(NamedTuple):
@@ -39,8 +41,10 @@ def build_tree(pieces: Pieces, extents: Extents, order: Order, progress: Progres
     options, recipe, family = order.options, order.recipe, order.family
     domain = domain_around(extents.places, extents.points)
     centres, metric = domain.to_local(extents.centres), METRICS[options.metric]
+    cost = family.kind.cost if family else mean_cost(pieces, metric)
+    leaf = round(np.clip(LEAF_COST / cost**0.5, 3, 16))
     progress("clustering", 0.05)
-    hierarchy = Hierarchy(centres, options, recipe)
+    hierarchy = Hierarchy(centres, options, recipe, leaf)
     tree = _walkable(pieces, extents.boxes, domain, hierarchy)
 
     if options.effort != "quick":
@@ -56,14 +60,15 @@ def build_tree(pieces: Pieces, extents: Extents, order: Order, progress: Progres
             recipe,
             _stage(progress, "training", 0.1, 0.45),
         )
-        tree = _walkable(pieces, extents.boxes, domain, Hierarchy(centres, options, recipe, trainer))
+        tree = _walkable(pieces, extents.boxes, domain, Hierarchy(centres, options, recipe, leaf, trainer))
     if family and not family.boxed:
         tree.boxes[:] = np.repeat([-np.inf, np.inf], family.dimensions)
     if options.effort == "quick" or options.hidden_layers or (family and not family.true_distance):
         return tree
 
-    budget = max(LEAST_BUDGET, BUDGET_PER_PIECE * len(centres)) if options.memory_budget is None else options.memory_budget
-    cost = family.kind.cost if family else None
+    budget = (
+        max(LEAST_BUDGET, BUDGET_PER_PIECE * len(centres)) if options.memory_budget is None else options.memory_budget
+    )
     goal = Goal(metric, budget, recipe, domain.to_local(order.sample_queries), cost)
     return prove(tree, domain, goal, _stage(progress, "proving", 0.45, 0.99))
 
@@ -75,8 +80,10 @@ def _stage(progress: Progress, name: str, start: float, stop: float) -> Callable
 def _walkable(pieces: Pieces, boxes: Floats, domain: Domain, hierarchy: Hierarchy) -> Tree:
     """A tree with no shortlists yet, so that every exact query walks."""
     frame, critics = domain.frame, hierarchy.critics()
+    pieces = reordered(pieces, hierarchy.order)
+    mark_single_shapes(hierarchy.clusters, pieces.rows)
     return Tree(
-        pieces=reordered(pieces, hierarchy.order),
+        pieces=pieces,
         frame=frame,
         clusters=hierarchy.clusters,
         boxes=enclose(hierarchy.clusters, hierarchy.order, boxes, frame.anchor, domain.slack),

@@ -15,7 +15,9 @@ from geocluster_core.search.tree import (
     BIAS,
     LEAF,
     LINKS,
+    MIXED,
     NODE,
+    ROW,
     START,
     STOP,
     WIDTH,
@@ -23,24 +25,11 @@ from geocluster_core.search.tree import (
     no_hidden_layers,
 )
 from geocluster_core.shapes.kinds.segment import ends
-from geocluster_core.shapes.vectors import (
-    Vector,
-    absolute,
-    add,
-    larger,
-    read,
-    scale,
-    smaller,
-    subtract,
-    uniform,
-    write,
-)
+from geocluster_core.shapes.vectors import Vector, absolute, add, larger, read, scale, smaller, subtract, uniform, write
 from geocluster_core.threads import each, shares
 
 # Training stops at the paper's cluster size, or at this many clusters if the input is huge.
 PAPER_CLUSTER, MOST_CLUSTERS = 100, 1024
-# The walk scans clusters of at most this many pieces.
-LEAF_PIECES = 6
 # A cluster that is to end under some size aims for this share of it, since children are uneven.
 FILL_FACTOR = 0.8
 
@@ -75,10 +64,13 @@ def trained_size(pieces: int) -> int:
 class Hierarchy:
     """Splits pieces into clusters. Afterwards `order` lists the pieces cluster by cluster."""
 
-    def __init__(self, centres: Floats, options: BuildOptions, recipe: Recipe, trainer: Trainer | None = None) -> None:
+    def __init__(
+        self, centres: Floats, options: BuildOptions, recipe: Recipe, leaf: int, trainer: Trainer | None = None
+    ) -> None:
+        """`leaf` is the most pieces that the walk scans in one cluster."""
         count = len(centres)
         self.order = np.arange(count, dtype=np.int32)
-        self.clusters = np.empty((0, 3), np.int32)
+        self.clusters = np.empty((0, 4), np.int32)
         # For each trained node and child: a weight for each axis, then a bias. Then hidden layers, by level.
         self.scores = np.empty((0, WIDTH, centres.shape[1] + 1))
         self.hidden: list[Floats] = []
@@ -95,17 +87,15 @@ class Hierarchy:
             self.scores = np.concatenate([self.scores, scores])
             self.hidden.append(hidden)
             spans, slots = self._unsplit(largest)
-        while len((waiting := self._unsplit(LEAF_PIECES))[0]):
-            self._split(*waiting, LEAF_PIECES, WIDTH, None)
+        while len((waiting := self._unsplit(leaf))[0]):
+            self._split(*waiting, leaf, WIDTH, None)
 
     def _unsplit(self, largest: int) -> tuple[Ints, Ints]:
-        nodes, starts, stops = self.clusters.T
+        nodes, _, starts, stops = self.clusters.T
         slots = np.flatnonzero((nodes == LEAF) & (stops - starts > largest))
         return self.clusters[slots, START:].astype(np.int64), slots
 
-    def _split(
-        self, spans: Ints, slots: Ints, largest: int, most: int, trainer: Trainer | None
-    ) -> tuple[Level, Ints]:
+    def _split(self, spans: Ints, slots: Ints, largest: int, most: int, trainer: Trainer | None) -> tuple[Level, Ints]:
         count, like = len(spans), (0.0,) * self._centres.shape[1]
         ways = np.ceil((spans[:, 1] - spans[:, 0]) / (FILL_FACTOR * largest)).clip(2, most).astype(np.int64)
         centres, labels, centroids = self._centres, self._labels, np.full((count, WIDTH, len(like)), math.inf)
@@ -135,7 +125,7 @@ class Hierarchy:
     def _add_clusters(self, spans: Ints, slots: Ints, sizes: Ints) -> None:
         if len(self.clusters):
             self.clusters[slots, NODE] = len(self._slots) + np.arange(len(slots))
-        added = np.empty((sizes.size, 3), np.int32)
+        added = np.full((sizes.size, 4), MIXED, np.int32)
         added[:, NODE], added[:, STOP] = LEAF, (spans[:, :1] + sizes.cumsum(axis=1)).ravel()
         added[:, START] = added[:, STOP] - sizes.ravel()
         self.clusters = np.concatenate([self.clusters, added])
@@ -153,9 +143,7 @@ def nearest_centroid_scores(centroids: Floats, sizes: Ints) -> Floats:
     used = (sizes > 0)[:, :, None]
     first = centroids[:, :1]
     steps = np.where(used, centroids, first) - first
-    weights = steps / np.maximum(
-        np.linalg.norm(steps, axis=2, keepdims=True).max(axis=1, keepdims=True), 1e-30
-    )
+    weights = steps / np.maximum(np.linalg.norm(steps, axis=2, keepdims=True).max(axis=1, keepdims=True), 1e-30)
     biases = -(weights * (first + steps / 2)).sum(axis=2, keepdims=True)
     return np.concatenate([weights, np.where(used, biases, -math.inf)], axis=2)
 
@@ -180,3 +168,14 @@ def enclose(clusters: Ints, order: Ints, extents: Floats, anchor: Vector, slack:
         write(boxes[slot], low)
         write(boxes[slot, axes:], high)
     return boxes
+
+
+@compiled
+def mark_single_shapes(clusters: Ints, rows: Ints) -> None:
+    """Note the row of each cluster whose several pieces are all of one shape."""
+    changes = np.zeros(len(rows), np.int32)
+    for piece in range(1, len(rows)):
+        changes[piece] = changes[piece - 1] + (rows[piece] != rows[piece - 1])
+    for cluster in clusters:
+        if cluster[STOP] - cluster[START] > 1 and changes[cluster[START]] == changes[cluster[STOP] - 1]:
+            cluster[ROW] = rows[cluster[START]]

@@ -7,19 +7,9 @@ import numpy as np
 
 from geocluster_core.arrays import Floats, Ints
 from geocluster_core.jit import compiled, kernel
+from geocluster_core.search.critics import highest
 from geocluster_core.search.tree import WIDTH
-from geocluster_core.shapes.vectors import (
-    Vector,
-    add,
-    dot,
-    larger,
-    largest,
-    read,
-    scale,
-    smaller,
-    subtract,
-    write,
-)
+from geocluster_core.shapes.vectors import Vector, add, dot, larger, largest, read, scale, smaller, subtract, write
 
 SAMPLE, LLOYD_STEPS = 64, 2
 
@@ -35,8 +25,7 @@ def _nearest_centroid(centroids: Floats, place: Vector) -> int:
     """Unused centroids are infinite."""
     first, second = _squared_gap(centroids[0], place), _squared_gap(centroids[1], place)
     third, fourth = _squared_gap(centroids[2], place), _squared_gap(centroids[3], place)
-    early, late = int(second < first), 2 + int(fourth < third)
-    return early + (late - early) * int(min(third, fourth) < min(first, second))
+    return highest((-first, -second, -third, -fourth))
 
 
 @kernel
@@ -66,10 +55,7 @@ def seed(centres: Floats, spans: Ints, ways: Ints, dice: Floats, centroids: Floa
         start, size = spans[node, 0], spans[node, 1] - spans[node, 0]
         drawn = min(size, SAMPLE)
         for member in range(drawn):
-            write(
-                sample[member],
-                read(centres[start + (member * size // drawn if size > drawn else member)], 0, like),
-            )
+            write(sample[member], read(centres[start + (member * size // drawn if size > drawn else member)], 0, like))
         _d2_sample(sample[:drawn], dice[node], centroids[node, : ways[node]], gaps[:drawn], d2, like)
         for _ in range(LLOYD_STEPS):
             sums[:], counts[:] = 0, 0

@@ -90,9 +90,7 @@ def _clip(source: Polytope, count: int, target: Polytope, normal: Vector, level:
             column = _unshared_plane(source.planes, inner, outer, normal) if height > 0 else -1
             if column >= 0:
                 _copy_vertex(source, inner, target, kept, normal)
-                write(
-                    target.vertices[kept], add(start, scale(subtract(stop, start), depth / (depth + height)))
-                )
+                write(target.vertices[kept], add(start, scale(subtract(stop, start), depth / (depth + height))))
                 target.planes[kept, column] = name
                 kept += 1
     return kept

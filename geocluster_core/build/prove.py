@@ -8,20 +8,20 @@ import numpy as np
 
 from geocluster_core.arrays import Floats, Ints
 from geocluster_core.build.entries import entry_grid
-from geocluster_core.build.frame import Domain
+from geocluster_core.build.frame import MARGIN, Domain
 from geocluster_core.build.polytope import box_to, workspace
 from geocluster_core.build.recipe import Recipe
 from geocluster_core.build.refine import Market, Region, Workshop, divide, refine, worth_cutting
 from geocluster_core.build.shortlist import Claim, scratch_for
 from geocluster_core.search.tree import BIAS, LINKS, NODE, WALK, WIDTH, Tree, blank_critics, with_critics
+from geocluster_core.shapes.extents import extents_of
 from geocluster_core.shapes.forms import Pieces
-from geocluster_core.shapes.kinds import FILL, KINDS
-from geocluster_core.shapes.metrics import L2
-from geocluster_core.threads import each
+from geocluster_core.shapes.kinds import FILL, SEGMENT
+from geocluster_core.threads import each, shares
 
 # A pilot refines one region in this many, to find the price at which all of them fit the budget.
 PILOT = 16
-GRID_SHARE = 0.15
+GRID_SHARE = 0.08
 
 
 class Subtree(NamedTuple):
@@ -42,35 +42,33 @@ class Goal(NamedTuple):
     recipe: Recipe
     # Local coordinates; there may be none.
     sample_queries: Floats
-    # Nanoseconds for one distance, if the pieces' kinds do not tell.
-    piece_cost: float | None
+    # Nanoseconds for one distance.
+    piece_cost: float
 
 
 def prove(tree: Tree, domain: Domain, goal: Goal, report: Callable[[float], None]) -> Tree:
     """Give a tree its shortlists."""
     pieces, budget, queries = tree.pieces, goal.budget, goal.sample_queries
-    claim = Claim(pieces, tree.frame, goal.metric, domain.slack, domain.local_slack)
-    root = Region(box_to(domain.size), _distinct(pieces), False, queries, 1.0, 0, 0)
+    extents = extents_of(pieces, len(domain.size), geographic=len(domain.size) < len(tree.frame.anchor))
+    claim = Claim(pieces, extents.boxes, tree.frame, goal.metric, domain.slack, domain.local_slack)
+    low, high = domain.to_local(extents.places)
+    root = Region(box_to(domain.size), (0.0,) * len(domain.size), _distinct(pieces), False, queries, 1.0, 0, 0)
+    # Dear pieces take longer to prove too, so their bytes are priced higher.
     market = Market(
-        price=goal.recipe.thrift / len(root.candidates),
-        piece_cost=float(goal.piece_cost or _mean_cost(pieces, goal.metric)),
-        domain_volume=float(domain.size.prod()),
+        price=goal.recipe.thrift * float(np.clip(goal.piece_cost / SEGMENT.cost, 1, 4)) / len(root.candidates),
+        piece_cost=float(goal.piece_cost),
+        low=tuple(low.tolist()),
+        high=tuple(high.tolist()),
+        data_volume=float(np.maximum(high - low, MARGIN).prod()),
         sampled=len(queries) > 0,
         by_value=goal.recipe.by_value,
     )
     slots, regions = _trained_regions(tree, claim, root, market)
     report(0.2)
-    subtrees = _refine_within(
-        claim, regions, market, (1 - GRID_SHARE) * budget, lambda done: report(0.2 + 0.75 * done)
-    )
+    subtrees = _refine_within(claim, regions, market, (1 - GRID_SHARE) * budget, lambda done: report(0.2 + 0.75 * done))
     tree = _grafted(tree, slots, subtrees)
-    most_cells = min(GRID_SHARE * budget / 4, 8 * len(tree.critics))
+    most_cells = min(GRID_SHARE * budget / 4, 12 * len(tree.critics))
     return tree._replace(grid=entry_grid(tree, domain.size, most_cells))
-
-
-def _mean_cost(pieces: Pieces, metric: int) -> float:
-    costs = np.array([kind.cost for kind in KINDS])[pieces.kinds[pieces.kinds != FILL]]
-    return float(costs.mean()) * (1 if metric == L2 else 2)
 
 
 def _distinct(pieces: Pieces) -> Ints:
@@ -91,14 +89,10 @@ def _distinct(pieces: Pieces) -> Ints:
 
 def _workshop(claim: Claim, region: Region) -> Workshop:
     count = len(region.candidates)
-    return Workshop(
-        workspace(len(claim.frame.origin)), scratch_for(claim, count), np.empty(count + 1, np.int32)
-    )
+    return Workshop(workspace(len(claim.frame.origin)), scratch_for(claim, count), np.empty(count + 1, np.int32))
 
 
-def _trained_regions(
-    tree: Tree, claim: Claim, root: Region, market: Market
-) -> tuple[list[int], list[Region]]:
+def _trained_regions(tree: Tree, claim: Claim, root: Region, market: Market) -> tuple[list[int], list[Region]]:
     """Carry the lists down the trained nodes, linking those on the way. Returns the slots where that stops."""
     level, slots, regions = [(0, root)], [], []
     while level:
@@ -109,7 +103,7 @@ def _trained_regions(
         for (parent, _), family in zip(parents, families, strict=True):
             for slot, region in enumerate(family, parent * WIDTH):
                 node = tree.clusters[slot, NODE]
-                if 0 <= node < tree.trained and worth_cutting(region, market, claim.frame.origin):
+                if 0 <= node < tree.trained and worth_cutting(region, market):
                     tree.links[parent, LINKS, slot % WIDTH] = node
                     level.append((int(node), region))
                 elif len(region.candidates):
@@ -123,19 +117,24 @@ def _refine_within(
 ) -> list[Subtree]:
     """Refine every region, at the least price for which the result fits."""
 
-    def refined(some: Sequence[Region], price: float) -> list[Subtree]:
-        priced = market._replace(price=price)
-        return each(lambda region: Subtree(*refine(claim, region, priced, _workshop(claim, region))), some)
+    def refined(some: Sequence[Region], price: float, allowance: float, shown: bool = False) -> list[Subtree]:
+        """It stops as soon as it is over the allowance."""
+        priced, subtrees = market._replace(price=price), list[Subtree]()
+        for share in shares(len(some), max(len(some) // 20, 8)):
+            subtrees += each(
+                lambda region: Subtree(*refine(claim, region, priced, _workshop(claim, region))), some[share]
+            )
+            if _size(subtrees) > allowance:
+                break
+            if shown:
+                report(share.stop / len(some))
+        return subtrees
 
     stride = max(1, min(PILOT, len(regions) // 32))
-    allowance = budget if stride == 1 else 0.92 * budget / stride
-    price, piloted = _least_price(lambda price: refined(regions[::stride], price), market.price, allowance)
-    subtrees = piloted if stride == 1 else []
-    while len(subtrees) < len(regions):
-        report(len(subtrees) / len(regions))
-        subtrees += refined(regions[len(subtrees) :][: len(regions) // PILOT], price)
-        if _size(subtrees) > budget:
-            subtrees, price = [], 1.5 * price
+    allowance = budget if stride == 1 else 0.95 * budget / stride
+    price, subtrees = _least_price(lambda price: refined(regions[::stride], price, allowance), market.price, allowance)
+    while len(subtrees) < len(regions) or _size(subtrees) > budget:
+        subtrees, price = refined(regions, price, budget, shown=True), 1.5 * price
     return subtrees
 
 
@@ -143,12 +142,14 @@ def _size(subtrees: Sequence[Subtree]) -> int:
     return sum(subtree.bytes for subtree in subtrees)
 
 
-def _least_price(refined: Callable[[float], list[Subtree]], price: float, allowance: float) -> tuple[float, list[Subtree]]:
+def _least_price(
+    refined: Callable[[float], list[Subtree]], price: float, allowance: float
+) -> tuple[float, list[Subtree]]:
     """Raise the price until the subtrees fit, then bisect back while much of the allowance is unspent."""
     too_low = price
     while _size(subtrees := refined(price)) > allowance:
         too_low, price = price, 4 * price
-    while price > 1.1 * too_low and _size(subtrees) < 0.85 * allowance:
+    while price > 1.2 * too_low and _size(subtrees) < 0.92 * allowance:
         middle = math.sqrt(price * too_low)
         if _size(tried := refined(middle)) > allowance:
             too_low = middle

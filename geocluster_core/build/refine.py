@@ -11,24 +11,28 @@ from typing import NamedTuple
 import numpy as np
 
 from geocluster_core.arrays import Floats, Ints
+from geocluster_core.build.cuts import choose_cut, volume_of
 from geocluster_core.build.polytope import Polytope, bounds, child_region
 from geocluster_core.build.shortlist import Claim, Scratch, shortlist
 from geocluster_core.jit import compiled, kernel
 from geocluster_core.search.critics import best_child
-from geocluster_core.search.tree import BIAS, INSIDE, LINKS, WALK, WIDTH
+from geocluster_core.search.tree import BIAS, INSIDE, LINKS, LONGEST_LIST, WALK, WIDTH
 from geocluster_core.shapes.measure import precedes
-from geocluster_core.shapes.vectors import Vector, read, subtract, write
+from geocluster_core.shapes.vectors import Vector, larger, largest, read, scale, subtract, write
 
 # Roughly the nanoseconds of one step down, and the bytes of a cut: a critic, and lists for each piece.
-STEP_COST, CUT_BYTES, BYTES_PER_PIECE = 4.0, 80, 12
-# Float32 holds no finer cuts.
-SMALLEST_SIDE = 2.0**-21
-# Cuts in a row that may fail to shorten a long list.
-MOST_STALLS = 2
+STEP_COST, CUT_BYTES, BYTES_PER_PIECE = 2.0, 80, 6
+# What a walk costs beyond a scan: nanoseconds, and distances for each piece that the list would hold.
+WALK_COST, WALK_PER_PIECE = 200.0, 6.0
+# Queries are expected this much more thinly outside the data's box.
+MARGIN_WEIGHT = 0.15
+# Cuts in a row that may fail to shorten a list that is longer than this.
+MOST_STALLS, STALLED_LIST = 2, 40
 
 
 class Region(NamedTuple):
     polytope: Polytope
+    heading: Vector
     candidates: Ints
     # The region lies inside the shape of its one candidate.
     inside: bool
@@ -45,7 +49,10 @@ class Market(NamedTuple):
     # Nanoseconds saved in the mean query, for each byte.
     price: float
     piece_cost: float
-    domain_volume: float
+    # The data's box, in local coordinates.
+    low: Vector
+    high: Vector
+    data_volume: float
     # Whether the user gave sample queries.
     sampled: bool
     # False cuts every region to one size, whatever that saves.
@@ -61,40 +68,31 @@ class Workshop(NamedTuple):
 
 
 @kernel
-def _longest(market: Market) -> float:
-    """The length of list that takes as long to scan as a walk does."""
-    return 60 + 60 / market.piece_cost
-
-
-@kernel
-def _share_of_queries(region: Region, market: Market, like: Vector) -> float:
+def _share_of_queries(region: Region, market: Market) -> float:
     """Some queries are expected anywhere alike, and the rest where the mass is."""
-    low, high = bounds(region.polytope, like)
-    volume = 1.0
-    for side in subtract(high, low):
-        volume *= side
+    low, high = bounds(region.polytope, market.low)
+    in_margin = largest(larger(subtract(low, market.high), subtract(market.low, high))) > 0
+    volume = volume_of(region.polytope, region.heading) * (MARGIN_WEIGHT if in_margin else 1.0)
     uniform = 1.0 if not market.by_value else 0.05 if market.sampled else 0.5
-    return uniform * volume / market.domain_volume + (1 - uniform) * region.mass
+    return uniform * volume / market.data_volume + (1 - uniform) * region.mass
 
 
 @compiled
-def worth_cutting(region: Region, market: Market, like: Vector) -> bool:
+def worth_cutting(region: Region, market: Market) -> bool:
     count = len(region.candidates)
     if count < 2 or region.stalls > MOST_STALLS:
         return False
     if not market.by_value:
-        return _share_of_queries(region, market, like) > market.price * BYTES_PER_PIECE
-    saved = 0.4 * (min(count, _longest(market)) - 1) * market.piece_cost - STEP_COST
-    return _share_of_queries(region, market, like) * saved > market.price * (
-        CUT_BYTES + BYTES_PER_PIECE * count
-    )
+        return _share_of_queries(region, market) > market.price * STEP_COST
+    saved = 0.4 * (min(count, LONGEST_LIST) - 1) * market.piece_cost - STEP_COST
+    return _share_of_queries(region, market) * saved > market.price * (CUT_BYTES + BYTES_PER_PIECE * count)
 
 
 @kernel
-def _worth_listing(region: Region, market: Market, like: Vector) -> bool:
+def _worth_listing(region: Region, market: Market) -> bool:
     count = len(region.candidates)
-    saved = (_longest(market) - count) * market.piece_cost
-    return count > 0 and 10 * _share_of_queries(region, market, like) * saved > market.price * (count + 1)
+    saved = WALK_COST + WALK_PER_PIECE * count * market.piece_cost
+    return 0 < count <= LONGEST_LIST and _share_of_queries(region, market) * saved > market.price * (count + 1)
 
 
 @kernel
@@ -115,52 +113,24 @@ def divide(claim: Claim, parent: Region, critic: Floats, market: Market, shop: W
     like, room, evidence, filled, listed, first = claim.frame.origin, shop.room[0], 0.0, 0, 0, 0
     drafts = []
     for child in range(WIDTH):
-        corners, count, nearby = 0, 0, 0
+        corners, count, nearby, heading = 0, 0, 0, scale(like, 0.0)
         if child == 0 or critic[child - 1, BIAS] > -math.inf:
             corners = child_region(parent.polytope, critic, child, parent.depth, claim.local_slack, shop.room, like)
         polytope = Polytope(room.vertices[:corners].copy(), room.planes[:corners].copy())
         if corners:
-            count, nearby = shortlist(claim, polytope, parent.candidates, shop.kept, shop.scratch)
+            count, nearby, heading = shortlist(claim, polytope, parent.candidates, shop.kept, shop.scratch)
         last = _gather(parent.queries, first, critic, child, like)
         weight = last - first + 0.5 * (corners > 0) if market.sampled else float(nearby)
-        drafts.append((polytope, shop.kept[: abs(count)].copy(), count == INSIDE, parent.queries[first:last], weight))
+        drafts.append(
+            (polytope, heading, shop.kept[: abs(count)].copy(), count == INSIDE, parent.queries[first:last], weight)
+        )
         evidence, filled, listed, first = evidence + weight, filled + (corners > 0), listed + abs(count), last
     stalls = parent.stalls + 1 if filled > 1 and listed > 0.95 * filled * len(parent.candidates) else 0
     mass, depth = parent.mass / max(evidence, 0.5), parent.depth + 1
     return [
-        Region(polytope, candidates, inside, queries, mass * weight, depth, stalls)
-        for polytope, candidates, inside, queries, weight in drafts
+        Region(polytope, heading, candidates, inside, queries, mass * weight, depth, stalls)
+        for polytope, heading, candidates, inside, queries, weight in drafts
     ]
-
-
-@kernel
-def _round_middle(low: float, high: float) -> float:
-    """The simplest binary fraction in the middle half of a range, so that cuts line up with the grid."""
-    step = 1.0
-    while math.ceil((0.7 * low + 0.3 * high) / step) * step > 0.3 * low + 0.7 * high:
-        step /= 2
-    return math.ceil((0.7 * low + 0.3 * high) / step) * step
-
-
-@kernel
-def _compact_cut(polytope: Polytope, critic: Floats, like: Vector) -> bool:
-    """Make a critic that halves the longest side, and the next if it is comparable. False if too small."""
-    low, high = bounds(polytope, like)
-    sides, first = subtract(high, low), 0
-    for axis in range(len(like)):
-        first = axis if sides[axis] > sides[first] * 1.001 else first
-    second = (first + 1) % len(like)
-    for axis in range(len(like)):
-        second = axis if axis != first and sides[axis] > sides[second] * 1.001 else second
-    if sides[first] < SMALLEST_SIDE:
-        return False
-    critic[:] = 0
-    critic[0, first], critic[0, BIAS] = 1, -_round_middle(low[first], high[first])
-    critic[1, BIAS] = critic[2, BIAS] = -math.inf
-    if sides[second] > 0.4 * sides[first]:
-        critic[1, second], critic[1, BIAS] = 1, -_round_middle(low[second], high[second])
-        critic[2, first], critic[2, second], critic[2, BIAS] = 1, 1, critic[0, BIAS] + critic[1, BIAS]
-    return True
 
 
 @compiled
@@ -169,16 +139,16 @@ def refine(claim: Claim, root: Region, market: Market, shop: Workshop) -> tuple[
 
     The first link leads to the region itself.
     """
-    like, critic = claim.frame.origin, np.zeros((LINKS, BIAS + 1), np.float32)
+    critic = np.zeros((LINKS, BIAS + 1), np.float32)
     weights = []
     links, lists = [np.int32(WALK)], [np.int32(0)]
     waiting = [(root, 0)]
     while waiting:
         region, link = waiting.pop()
         count = len(region.candidates)
-        if worth_cutting(region, market, like) and _compact_cut(region.polytope, critic, like):
+        if worth_cutting(region, market) and choose_cut(region.polytope, region.heading, critic):
             children = divide(claim, region, critic, market, shop)
-            if children[0].stalls == 0 or count > _longest(market) / 2:
+            if children[0].stalls == 0 or count > STALLED_LIST:
                 links[link] = np.int32(len(links) // WIDTH)
                 for weight in critic.flat:
                     weights.append(weight)
@@ -186,7 +156,7 @@ def refine(claim: Claim, root: Region, market: Market, shop: Workshop) -> tuple[
                     waiting.append((child, len(links)))
                     links.append(np.int32(WALK))
                 continue
-        if _worth_listing(region, market, like):
+        if _worth_listing(region, market):
             links[link] = np.int32(~len(lists))
             lists.append(np.int32(INSIDE if region.inside else count))
             first = len(lists)

@@ -107,9 +107,7 @@ def _batches(path: Path, header: Header, options: FileOptions, block_bytes: int)
                 encoding=options.encoding or "utf8",
                 use_threads=False,  # So that errors carry their line number.
             ),
-            pyarrow.csv.ParseOptions(
-                delimiter=header.separator, newlines_in_values=True, invalid_row_handler=_ragged
-            ),
+            pyarrow.csv.ParseOptions(delimiter=header.separator, newlines_in_values=True, invalid_row_handler=_ragged),
             pyarrow.csv.ConvertOptions(default_column_type=pa.binary()),
         ):
             columns = dict(zip(header.names, map(_text, batch.columns), strict=True))

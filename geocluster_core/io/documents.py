@@ -35,7 +35,7 @@ class Document:
 
 def read_document(path: Path, format: str) -> Document:
     with reading(path, format, ValueError, RecursionError):
-        content = _json_lines(path) if format == "jsonl" else _json(path.read_bytes())
+        content = _json_lines(path) if format == "jsonl" else json.loads(path.read_bytes())
     members = content if isinstance(content, dict) else {}
     items = next((members[name] for name in ("features", "shapes", "points") if name in members), content)
     if _is_geojson(items):
@@ -48,16 +48,12 @@ def read_document(path: Path, format: str) -> Document:
     return Document(items, [], _crs(members.get("crs")), members.get("edges"))
 
 
-def _json(text: bytes) -> Any:
-    return json.loads(text, parse_constant=lambda _: None)
-
-
 def _json_lines(path: Path) -> list[Any]:
     items = []
     with path.open("rb") as file:
         for number, line in enumerate(file, start=1):
             try:
-                items += [_json(line)] if line.strip() else []
+                items += [json.loads(line)] if line.strip() else []
             except json.JSONDecodeError as error:
                 raise InputError(f"line {number} is not JSON: {error.msg}, at column {error.colno}") from None
     return items

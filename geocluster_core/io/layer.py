@@ -40,8 +40,7 @@ class Layer:
         if position := locate(self.schema.names, columns, geographic):
             return position
         raise InputError(
-            f"found no columns named {EXPECTED}: choose among {listed(self.schema.names)} with the"
-            " `columns` option"
+            f"found no columns named {EXPECTED}: choose among {listed(self.schema.names)} with the `columns` option"
         )
 
 

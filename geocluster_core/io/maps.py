@@ -22,7 +22,8 @@ DRIVERS = {"gpkg": "GPKG", "zip": "ESRI Shapefile", "fgb": "FlatGeobuf", "gpx": 
 GPX_SHAPES = ("tracks", "routes", "waypoints")
 GPX_POINTS = ("track_points", "route_points", "waypoints")
 MAX_UNPACKED_BYTES = 4 << 30
-FAILURES = (RuntimeError, OSError, ValueError, sqlite3.Error, zipfile.BadZipFile)
+# pyogrio raises UnboundLocalError on a CRS that it cannot decode.
+FAILURES = (UnboundLocalError, RuntimeError, OSError, ValueError, sqlite3.Error, zipfile.BadZipFile)
 
 # The driver's own Arrow reader aborts the process when it meets a null geometry.
 pyogrio.set_gdal_config_options({"OGR_FLATGEOBUF_STREAM_BASE_IMPL": "YES"})

@@ -31,6 +31,8 @@ def read_scene(path: Path, format: str) -> list[SceneObject]:
         geometry = scene.geometry[name]
         if not isinstance(geometry, trimesh.Trimesh | trimesh.PointCloud):
             raise InputError(f"the object {node!r} is made of lines, and a scene may hold only surfaces")
+        if geometry.vertices.shape[1:] != (3,):
+            raise InputError(f"the object {node!r} has vertices without three coordinates")
         # Not `trimesh.transform_points`, which ignores transforms that it finds small.
         vertices = geometry.vertices @ transform[:3, :3].T + transform[:3, 3]
         if format == "stl":

@@ -44,9 +44,7 @@ def open_parquet(path: Path) -> Layer:
                 yield from _plain(pa.table(batch), geometry, column.encoding).to_batches()
 
     crs = json.dumps(column.crs) if isinstance(column.crs, dict) else column.crs
-    return Layer(
-        schema, batches(), file.metadata.num_rows, geometry, crs, EDGES.get(column.edges, "geodesic")
-    )
+    return Layer(schema, batches(), file.metadata.num_rows, geometry, crs, EDGES.get(column.edges, "geodesic"))
 
 
 def _geometry_column(file: pq.ParquetFile) -> tuple[str | None, GeometryColumn]:

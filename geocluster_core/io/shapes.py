@@ -15,7 +15,7 @@ from geocluster_core.io.columns import JSON, Position, id_column, locate, number
 from geocluster_core.io.delimited import read_csv
 from geocluster_core.io.documents import Document, document_layer, read_document
 from geocluster_core.io.geometry import UNNAMED_DEGREES, could_be_degrees, from_geojson, geometries
-from geocluster_core.io.layer import LONGITUDE_LATITUDE, Layer
+from geocluster_core.io.layer import LONGITUDE_LATITUDE, Layer, reading
 from geocluster_core.io.layouts import sized_shapes
 from geocluster_core.io.npy import open_npy
 from geocluster_core.io.options import JSON_FORMATS, MAP_FORMATS, MESH_FORMATS, ReadOptions, format_of
@@ -29,6 +29,11 @@ from geocluster_core.shapes.labels import to_columns
 def read(path: Path, format: str | None, options: ReadOptions, untrusted: bool) -> Shapes:
     format = format_of(path, format)
     path.stat()  # A missing file is the same error in every format.
+    with reading(path, format):
+        return _read(path, format, options, untrusted)
+
+
+def _read(path: Path, format: str, options: ReadOptions, untrusted: bool) -> Shapes:
     if format in MAP_FORMATS:
         return _from_map(path, format, options, untrusted)
     options.refuse(f"{format} files", "layer")
@@ -60,9 +65,7 @@ def _from_scene(path: Path, format: str, options: ReadOptions) -> Shapes:
         options.refuse("meshes", "crs")
     shapes = Shapes.concat(
         [
-            Shapes.from_shapely([shapely.multipoints(vertices)])
-            if faces is None
-            else Shapes.mesh(vertices, faces)
+            Shapes.from_shapely([shapely.multipoints(vertices)]) if faces is None else Shapes.mesh(vertices, faces)
             for _, vertices, faces in objects
         ]
     )
@@ -73,9 +76,7 @@ def _from_document(document: Document, options: ReadOptions) -> Shapes:
     crs, edges = options.crs or document.crs, options.edges or document.edges
     if features := document.features:
         options.refuse("GeoJSON shapes", "columns")
-        shapes = _from_geometries(
-            from_geojson([feature.geometry for feature in features]), crs, edges, options
-        )
+        shapes = _from_geometries(from_geojson([feature.geometry for feature in features]), crs, edges, options)
         properties = to_columns([feature.properties for feature in features])
         ids = [feature.id for feature in features]
         if options.id_column is not None or set(ids) == {None}:
@@ -123,9 +124,7 @@ def _from_coordinates(at: NDArray[np.float64], crs: str | None, options: ReadOpt
     return Shapes.points(at, crs)
 
 
-def _from_geometries(
-    items: NDArray[Any], crs: str | None, edges: Edges | None, options: ReadOptions
-) -> Shapes:
+def _from_geometries(items: NDArray[Any], crs: str | None, edges: Edges | None, options: ReadOptions) -> Shapes:
     if crs is None:
         _refuse_unnamed_degrees(shapely.get_coordinates(items))
     return Shapes.from_shapely(items, crs, edges, options.drop_z)
@@ -144,6 +143,4 @@ def _labelled(shapes: Shapes, ids: Sequence[Any], properties: dict[str, list[Any
     try:
         return shapes.labelled(ids or None)
     except InputError as error:
-        raise InputError(
-            f"{error}; set the `id_column` option to another column, or to none for row numbers"
-        ) from None
+        raise InputError(f"{error}; set the `id_column` option to another column, or to none for row numbers") from None

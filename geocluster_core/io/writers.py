@@ -111,9 +111,7 @@ def write_geojson(file: BinaryIO, tables: Iterable[pa.Table], source: PointColum
         ]
         commas = pc.if_else(np.arange(written, written + len(table)) > 0, ",", "")
         opening = '\n{"type":"Feature","geometry":'
-        _write_rows(
-            file, commas, opening, point.fill_null("null"), ',"properties":{', *_between(",", members), "}}"
-        )
+        _write_rows(file, commas, opening, point.fill_null("null"), ',"properties":{', *_between(",", members), "}}")
         written += len(table)
     file.write(b"\n]}\n")
 

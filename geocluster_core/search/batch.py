@@ -57,8 +57,13 @@ def _label_wanted(sieve: Sieve, point: int) -> int:
 
 
 @kernel
+def skips(sieve: Sieve, point: int, row: int) -> bool:
+    return len(sieve.skipped) > 0 and bool(row == sieve.skipped[point])
+
+
+@kernel
 def admits(sieve: Sieve, point: int, piece: int, rows: Ints) -> bool:
-    if len(sieve.skipped) and rows[piece] == sieve.skipped[point]:
+    if skips(sieve, point, rows[piece]):
         return False
     return len(sieve.labels) == 0 or bool(sieve.labels[piece] == _label_wanted(sieve, point))
 
@@ -67,7 +72,7 @@ def admits(sieve: Sieve, point: int, piece: int, rows: Ints) -> bool:
 def admits_any(sieve: Sieve, point: int, start: int, stop: int) -> bool:
     """Whether a range of pieces holds the wanted label. This keeps a rare filter from walking everywhere."""
     label = _label_wanted(sieve, point)
-    if len(sieve.labels) == 0 or sieve.labels[start] == label:
+    if len(sieve.labels) == 0 or (start < stop and sieve.labels[start] == label):
         return True
     low, high = int(sieve.starts[label]), int(sieve.starts[label + 1])
     while low < high:

@@ -8,10 +8,14 @@ import math
 from typing import NamedTuple
 
 from geocluster_core.arrays import Floats, Ints
-from geocluster_core.jit import kernel, routine
+from geocluster_core.jit import kernel, routine, unsigned
 from geocluster_core.search.batch import NO_MATCH, OVERFLOW, Batch
 from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.measure import Probe, distance_at, precedes
+
+# Rounding may never prune a piece that ties.
+LENIENCY = 1 + 1e-12
+RECALL = 32
 
 
 class Kept(NamedTuple):
@@ -27,24 +31,36 @@ def kept_for(batch: Batch, point: int) -> Kept:
 
 @kernel
 def _put(kept: Kept, at: int, row: int, rank: float, hit: int) -> None:
-    kept.rows[at], kept.ranks[at], kept.hits[at] = row, rank, hit
+    place = unsigned(at)
+    kept.rows[place], kept.ranks[place], kept.hits[place] = row, rank, hit
 
 
 @kernel
 def _move(kept: Kept, source: int, target: int) -> None:
-    _put(kept, target, kept.rows[source], kept.ranks[source], kept.hits[source])
+    place = unsigned(source)
+    _put(kept, target, kept.rows[place], kept.ranks[place], kept.hits[place])
 
 
 @kernel
 def _beats(pieces: Pieces, rank: float, piece: int, kept: Kept, at: int) -> bool:
-    return bool(rank < kept.ranks[at] or (rank == kept.ranks[at] and precedes(pieces, piece, kept.hits[at])))
+    theirs = kept.ranks[unsigned(at)]
+    return bool(rank < theirs or (rank == theirs and precedes(pieces, piece, kept.hits[at])))
+
+
+@kernel
+def holds_nearer(kept: Kept, count: int, row: int, rank: float) -> bool:
+    """Whether one of the latest entries has this shape at a lower rank. Its other pieces can then be passed over."""
+    nearer = False
+    for at in range(max(count - RECALL, 0), count):
+        nearer |= (kept.rows[unsigned(at)] == row) & (kept.ranks[unsigned(at)] * LENIENCY < rank)
+    return nearer
 
 
 @kernel
 def keep_nearest(pieces: Pieces, kept: Kept, count: int, piece: int, rank: float) -> tuple[int, float]:
     """Keep the nearest piece of each of the k nearest shapes, in order."""
     k, row, at = len(kept.rows), pieces.rows[piece], count
-    for entry in range(count):
+    for entry in range(0 if pieces.one_each else count):
         at = entry if kept.rows[entry] == row else at
     fresh = at == count and count < k
     at = min(at, k - 1)
@@ -71,6 +87,8 @@ def keep_all(pieces: Pieces, kept: Kept, count: int, piece: int, rank: float) ->
 @routine
 def merge_shapes(pieces: Pieces, kept: Kept, count: int) -> int:
     """Leave only the nearest piece of each shape."""
+    if pieces.one_each:
+        return count
     sort(kept, count, False)
     shapes = 0
     for at in range(count):

@@ -6,48 +6,26 @@ from typing import Any
 import numpy as np
 
 from geocluster_core.arrays import Floats, Ints
-from geocluster_core.jit import compiled, named
+from geocluster_core.jit import compiled, named, signed
 from geocluster_core.options import QueryOptions
 from geocluster_core.results import Array
 from geocluster_core.search.batch import OPEN_SIEVE, UNANSWERED, Batch, Sieve
-from geocluster_core.search.descend import enter, local_of, scan, step
+from geocluster_core.search.descend import local_of
 from geocluster_core.search.describe import Details
 from geocluster_core.search.engine import SEARCHES, Engine, Plan, Search
 from geocluster_core.search.order import BUCKET_BITS, bucket_of
+from geocluster_core.search.prefetch import prefetch
+from geocluster_core.search.tiles import descend_tiles
 from geocluster_core.search.tree import STACK, UNITS, Tree
 from geocluster_core.search.walk import Stack, walk_nearest
+from geocluster_core.shapes.metrics import L2
 from geocluster_core.threads import each, shares, usable_cores
 
-TILE = 256
 # Fewer points than these do not repay a second thread.
 THREADED_DESCENT, THREADED_SEARCH = 8192, 512
+LOOKAHEAD = 4
+CACHE_BYTES = 2_000_000
 LARGEST_SHARE = 1 << 19
-
-
-@compiled
-def descend_tiles(tree: Tree, batch: Batch, start: int, stop: int) -> int:
-    """Move a tile of points down a level at a time, so that their cache misses overlap.
-
-    Returns how many points are left for the walk.
-    """
-    links, moving = np.empty(TILE, np.int32), np.empty(TILE, np.int32)
-    missed = 0
-    for first in range(start, stop, TILE):
-        size, count = min(TILE, stop - first), 0
-        for seat in range(size):
-            links[seat] = enter(tree, local_of(tree, batch, first + seat))
-        for seat in range(size):
-            moving[count] = seat
-            count += links[seat] >= 0
-        while count:
-            waiting, count = count, 0
-            for seat in moving[:waiting]:
-                links[seat] = step(tree, links[seat], local_of(tree, batch, first + seat))
-                moving[count] = seat
-                count += links[seat] >= 0
-        for seat in range(size):
-            missed += not scan(tree, batch, first + seat, links[seat])
-    return missed
 
 
 @compiled
@@ -56,7 +34,7 @@ def in_morton_order(tree: Tree, batch: Batch, start: int, stop: int) -> Ints:
     shift = 0
     while 1 << (BUCKET_BITS - shift) > max(stop - start, 1):
         shift += 1
-    buckets, order = np.empty(stop - start, np.int32), np.empty(stop - start, np.int64)
+    buckets, order = np.empty(stop - start, np.int32), np.empty(stop - start, np.uint32)
     places = np.zeros((1 << (BUCKET_BITS - shift)) + 1, np.int32)
     for point in range(start, stop):
         buckets[point - start] = bucket_of(local_of(tree, batch, point)) >> shift
@@ -73,9 +51,21 @@ def _driver(search: Search) -> Callable[..., None]:
     @compiled
     @named(f"drive_{search.__name__}")
     def drive(tree: Tree, batch: Batch, more: Sieve | Details, start: int, stop: int) -> None:
-        stack = Stack(np.empty(STACK, np.int32), np.empty(STACK), np.empty(2 * UNITS))
-        for point in in_morton_order(tree, batch, start, stop):
-            search(tree, batch, more, point, stack)
+        slots, bounds, values = np.empty(STACK, np.int32), np.empty(STACK), np.empty(2 * UNITS)
+        order = in_morton_order(tree, batch, start, stop)
+        # With the metric a constant, the compiler drops the others from the usual case.
+        plain = Batch(batch.points, L2, *batch[2:])
+        for turn, point in enumerate(order):
+            soon = order[min(turn + LOOKAHEAD, len(order) - 1)]
+            prefetch(batch.points, soon)
+            prefetch(batch.rows, soon)
+            prefetch(batch.distances, soon)
+            prefetch(batch.hits, soon)
+            stack = Stack(slots, bounds, values, signed(order[turn - 1]) if turn else -1)
+            if batch.metric == L2:
+                search(tree, plain, more, point, stack)
+            else:
+                search(tree, batch, more, point, stack)
 
     return drive
 
@@ -89,13 +79,29 @@ class CpuEngine(Engine):
     def __init__(self, tree: Tree, threads: int | None = None) -> None:
         super().__init__(tree)
         self.threads = threads or usable_cores()
+        self._sorts = tree.pieces.geometry.nbytes > CACHE_BYTES
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return np.empty(shape, dtype)
 
+    def outputs(self, count: int, columns: int) -> tuple[Array, Array, Array]:
+        if count < THREADED_DESCENT:
+            return super().outputs(count, columns)
+        # One large block gets huge pages and is reused by the allocator; three are faulted in anew each time.
+        size = count * columns
+        block = np.empty(5 * size, np.int32)
+        parts = block[: 2 * size].view(np.int64), block[2 * size : 4 * size].view(np.float64), block[4 * size :]
+        rows, distances, hits = (part.reshape(count, columns) for part in parts)
+        return rows, distances, hits
+
     def descend(self, batch: Batch, sieve: Sieve) -> None:
         def work(start: int, stop: int) -> None:
-            if descend_tiles(self.tree, batch, start, stop):
+            # Sorting pays only where long lists reach into more geometry than the cache holds.
+            if stop - start >= THREADED_DESCENT and self._sorts:
+                order = in_morton_order(self.tree, batch, start, stop)
+            else:
+                order = np.arange(start, stop, dtype=np.uint32)
+            if descend_tiles(self.tree, batch, order):
                 DRIVERS[walk_nearest](self.tree, batch, sieve, start, stop)
 
         self._share_out(work, len(batch.points), THREADED_DESCENT)
@@ -115,7 +121,7 @@ class CpuEngine(Engine):
     def left_to_walk(self, places: Floats, metric: int) -> int:
         """How many places the descent cannot answer."""
         batch = self._batch(places, Plan(QueryOptions(), metric, descends=True), 1, None)
-        return descend_tiles(self.tree, batch, 0, len(places))
+        return descend_tiles(self.tree, batch, np.arange(len(places), dtype=np.uint32))
 
     def _share_out(self, work: Callable[[int, int], None], count: int, threaded: int) -> None:
         if count < threaded:

@@ -54,5 +54,6 @@ def best_child(critic: Floats, local: Vector) -> int:
 def highest(rated: Scores) -> int:
     """The first child with the highest score, found without a branch."""
     first, second, third, fourth = rated
-    early, late = int(second > first), 2 + int(fourth > third)
-    return early + (late - early) * int(max(third, fourth) > max(first, second))
+    # The compiler would turn a choice between the two winners into a branch, but not a shift.
+    winners, half = int(second > first) | int(fourth > third) << 1, int(max(third, fourth) > max(first, second))
+    return half << 1 | winners >> half & 1

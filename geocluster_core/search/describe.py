@@ -6,7 +6,7 @@ from typing import NamedTuple
 from geocluster_core.arrays import Floats, Ints
 from geocluster_core.jit import kernel
 from geocluster_core.search.batch import NO_MATCH, Batch
-from geocluster_core.search.tree import LEAF, NODE, START, STOP, WIDTH, Tree, probe_at
+from geocluster_core.search.tree import LEAF, MIXED, NODE, ROW, START, STOP, WIDTH, Tree, probe_at
 from geocluster_core.search.walk import Stack
 from geocluster_core.shapes.earth import place_of
 from geocluster_core.shapes.forms import crossing, offset
@@ -43,7 +43,8 @@ def _encloses(tree: Tree, row: int, probe: Probe, stack: Stack) -> bool:
         top -= 1
         node = stack.slots[top]
         for slot in range(node * WIDTH, (node + 1) * WIDTH):
-            if not _in_line(tree, slot, probe):
+            owner = tree.clusters[slot, ROW]
+            if (owner != MIXED and owner != row) or not _in_line(tree, slot, probe):
                 continue
             if tree.clusters[slot, NODE] != LEAF:
                 stack.slots[top] = tree.clusters[slot, NODE]
@@ -78,10 +79,5 @@ def describe(tree: Tree, batch: Batch, details: Details, point: int, stack: Stac
             details.part[point, at] = part
         if len(details.along):
             details.along[point, at] = 0.0 if along < 0 else along
-        if (
-            details.signed
-            and row >= 0
-            and batch.distances[point, at] > 0
-            and _encloses(tree, row, probe, stack)
-        ):
+        if details.signed and row >= 0 and batch.distances[point, at] > 0 and _encloses(tree, row, probe, stack):
             batch.distances[point, at] = -batch.distances[point, at]

@@ -59,13 +59,13 @@ class Engine(ABC):
     def launch(self, search: Search, batch: Batch, more: Sieve | Details) -> None:
         """Run a search for each point."""
 
+    def outputs(self, count: int, columns: int) -> tuple[Array, Array, Array]:
+        """A batch's rows, distances and hits."""
+        shape, types = (count, columns), self.library
+        return self.empty(shape, types.int64), self.empty(shape, types.float64), self.empty(shape, types.int32)
+
     def _batch(self, points: Array, plan: Plan, columns: int, reach: float | None) -> Batch:
-        shape, options, types = (len(points), columns), plan.options, self.library
-        outputs = (
-            self.empty(shape, types.int64),
-            self.empty(shape, types.float64),
-            self.empty(shape, types.int32),
-        )
+        options, outputs = plan.options, self.outputs(len(points), columns)
         return Batch(
             points,
             plan.metric,
@@ -124,9 +124,7 @@ class Engine(ABC):
                 found.append((chosen[matched[0]], flat))
                 total += len(matched[0])
                 if max_results is not None and total + len(crowded) * capacity // 2 > max_results:
-                    raise LimitError(
-                        f"over {max_results:,} results are within the radius: ask for less at a time"
-                    )
+                    raise LimitError(f"over {max_results:,} results are within the radius: ask for less at a time")
                 if len(crowded):
                     waiting.append((crowded, capacity * 4))
         owners = arrays.concat([owners for owners, _ in found])

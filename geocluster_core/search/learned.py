@@ -1,13 +1,11 @@
 """The paper's search: follow the critics to the best clusters and scan only their own pieces. Approximate."""
 
-import math
-
 from geocluster_core.jit import kernel
 from geocluster_core.search.batch import Batch, Sieve, admits_any
 from geocluster_core.search.collect import finish, keep_nearest, kept_for
 from geocluster_core.search.critics import trained_scores
 from geocluster_core.search.tree import NODE, STACK, START, STOP, WIDTH, Tree, probe_at, to_local
-from geocluster_core.search.walk import Stack, first_reach, push, scan_cluster
+from geocluster_core.search.walk import UNBOUNDED, Stack, first_reach, push, scan_cluster
 from geocluster_core.shapes.vectors import Vector
 
 
@@ -36,7 +34,7 @@ def follow_critics(tree: Tree, batch: Batch, sieve: Sieve, point: int, stack: St
     probe, kept = probe_at(tree.frame, batch.points[point], batch.metric), kept_for(batch, point)
     local, held = to_local(tree.frame, probe.place), (0, first_reach(batch))
     top, scanned = _push_children(tree, sieve, point, local, 0, 0.0, stack, 0), 0
-    while top > 0 and (scanned < batch.probes or (held[0] < len(kept.rows) and held[1] == math.inf)):
+    while top > 0 and (scanned < batch.probes or (held[0] < len(kept.rows) and held[1] == UNBOUNDED)):
         top -= 1
         slot = stack.slots[top]
         node = tree.clusters[slot, NODE]

@@ -24,7 +24,12 @@ if TYPE_CHECKING:
 # The batch sizes at which the two devices race.
 RACES = (128, 512, 2048, 8192, 32768)
 # Between them these need every search.
-EXERCISES = (QueryOptions(), QueryOptions(k=2, fields=("part",)), QueryOptions(mode="learned"), QueryOptions(radius=0.0))
+EXERCISES = (
+    QueryOptions(),
+    QueryOptions(k=2, fields=("part",)),
+    QueryOptions(mode="learned"),
+    QueryOptions(radius=0.0),
+)
 
 
 def open_gpu(tree: Tree) -> "GpuWorker":
@@ -96,7 +101,9 @@ class Placement:
         for count in RACES:
             points = self._sample(count)
             (theirs, gpu_time), (ours, cpu_time) = (_timed(engine, points, plan) for engine in (gpu, self._cpu))
-            if not np.allclose(theirs, ours, rtol=1e-9, atol=1e-9 * np.abs(points).max() + 1e-6 * self._info.geographic):
+            if not np.allclose(
+                theirs, ours, rtol=1e-9, atol=1e-9 * np.abs(points).max() + 1e-6 * self._info.geographic
+            ):
                 raise DeviceError("its answers differ from the CPU's")
             if gpu_time < cpu_time:
                 return count

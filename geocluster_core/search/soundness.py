@@ -14,6 +14,8 @@ from geocluster_core.search.tree import (
     LEAF,
     LINKS,
     MAX_DEPTH,
+    NODE,
+    START,
     UNITS,
     WIDTH,
     Frame,
@@ -73,13 +75,8 @@ def assemble(
     _require(2 <= places <= points <= 3 and info.metric in METRICS and info.shapes < 2**31, "settings")
     _require([*map(len, frame), len(cells)] == [places, places, points, places], "coordinates")
     pieces = _pieces(arrays, info, places, points)
-    clusters, boxes, shortlists, entries = (
-        arrays[name] for name in ("clusters", "boxes", "shortlists", "entries")
-    )
-    _require(
-        clusters.shape[1] == 3 and boxes.shape == (len(clusters), 2 * points) and len(boxes) % WIDTH == 0,
-        "boxes",
-    )
+    clusters, boxes, shortlists, entries = (arrays[name] for name in ("clusters", "boxes", "shortlists", "entries"))
+    _require(clusters.shape[1] == 4 and boxes.shape == (len(clusters), 2 * points) and len(boxes) % WIDTH == 0, "boxes")
     _check_clusters(clusters, len(pieces.rows))
     _require(arrays["critics"].shape[1:] == (4, 4) and 1 <= trained <= len(arrays["critics"]), "critics")
     hidden = arrays["hidden"]
@@ -101,7 +98,7 @@ def _pieces(arrays: Mapping[str, NDArray[Any]], info: IndexInfo, places: int, po
         built = places, points, geometry.shape[1], info.metric
         if (family.dimensions, family.dimensions, family.kind.width(points), family.metric) != built:
             raise IndexFileError(f"family {family.name!r} had other dimensions, parameters or metric when it was built")
-        return family.form(*columns, False, False)  # type: ignore[call-arg,arg-type]
+        return family.form(*columns, one_each=True)  # type: ignore[misc,arg-type]
     _require(_between(kinds, FILL, len(KINDS)), "kinds")
     present = [KINDS[code] for code in np.flatnonzero(np.bincount(kinds[kinds != FILL]))]
     widths = [kind.width(points) for kind in present] + [fill.width(places)] * bool((kinds == FILL).any())
@@ -112,8 +109,8 @@ def _pieces(arrays: Mapping[str, NDArray[Any]], info: IndexInfo, places: int, po
 
 def _check_clusters(clusters: Ints, pieces: int) -> None:
     """Clusters must form a tree, no deeper than a walk's stack allows."""
-    nodes, count = clusters[:, 0].reshape(-1, WIDTH), len(clusters) // WIDTH
-    _require(_between(clusters[:, 1:], 0, pieces + 1) and _between(nodes, LEAF, count), "clusters")
+    nodes, count = clusters[:, NODE].reshape(-1, WIDTH), len(clusters) // WIDTH
+    _require(_between(clusters[:, START:], 0, pieces + 1) and _between(nodes, LEAF, count), "clusters")
     level, seen = np.zeros(1, np.int32), 0
     for _ in range(MAX_DEPTH):
         seen, children = seen + len(level), nodes[level]
@@ -133,6 +130,5 @@ def _check_links(links: Ints, entries: Ints, shortlists: Ints, pieces: int) -> N
     starts = np.flatnonzero(heads)
     counts, room = shortlists[starts], np.diff(starts, append=len(shortlists)) - 1
     _require(
-        ((counts >= INSIDE) & (np.abs(counts) <= room)).all() and _between(shortlists[~heads], 0, pieces),
-        "shortlists",
+        ((counts >= INSIDE) & (np.abs(counts) <= room)).all() and _between(shortlists[~heads], 0, pieces), "shortlists"
     )

@@ -20,11 +20,12 @@ from geocluster_core.shapes.vectors import Vector, multiply, read, subtract
 WIDTH = 4
 # Clusters nest no deeper than this, so a walk's stack never overflows.
 MAX_DEPTH = 42
-STACK = (WIDTH - 1) * MAX_DEPTH + 2
+STACK = (WIDTH - 1) * MAX_DEPTH + WIDTH
 
-# The columns of a cluster: the node that splits it or `LEAF`, and its range of pieces.
-NODE, START, STOP = range(3)
-LEAF = -1
+# The columns of a cluster: the node that splits it or `LEAF`; the row that all its pieces share or `MIXED`;
+# and its range of pieces.
+NODE, ROW, START, STOP = range(4)
+LEAF = MIXED = -1
 
 # A critic is one cache line. Rows 0 to 2 score children 1 to 3 against child 0: a weight for each axis,
 # and a bias in the last column. The last row, read as integers, holds the four links.
@@ -35,6 +36,7 @@ WALK = ~0
 # In place of a count: the whole region lies inside the shape of the one piece that follows.
 INSIDE = -1
 
+LONGEST_LIST = 400
 # The units of a hidden layer.
 UNITS = 32
 

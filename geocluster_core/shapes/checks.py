@@ -22,9 +22,7 @@ def refuse(wrong: Flags, rows: Ints, cause: str) -> None:
 def numbers(values: Any, name: str) -> Floats:
     """A float64 copy of an array-like."""
     try:
-        return np.array(
-            values.detach().cpu().numpy() if hasattr(values, "detach") else values, np.float64, order="C"
-        )
+        return np.array(values.detach().cpu().numpy() if hasattr(values, "detach") else values, np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be a regular array of numbers: {error}") from None
 

@@ -11,9 +11,7 @@ from geocluster_core.arrays import Floats
 from geocluster_core.errors import InputError
 
 # PROJ opens the files that a definition names, and definitions come from uploads and requests.
-_NAMES_A_FILE = re.compile(
-    r"init\s*=\s*(?!epsg:\d)|grids(?!=@null\b)|(\b|parameter)file\b|\\u00[0-7]", re.IGNORECASE
-)
+_NAMES_A_FILE = re.compile(r"init\s*=\s*(?!epsg:\d)|grids(?!=@null\b)|(\b|parameter)file\b|\\u00[0-7]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,9 +48,7 @@ class Crs:
         moved[:, 0], moved[:, 1] = _transformer(source, self.name).transform(points[:, 0], points[:, 1])
         lost = np.flatnonzero(~np.isfinite(moved).all(axis=1))
         if len(lost):
-            raise InputError(
-                f"point {lost[0]}: {points[lost[0]].tolist()} in {source} has no place in {self.name}"
-            )
+            raise InputError(f"point {lost[0]}: {points[lost[0]].tolist()} in {source} has no place in {self.name}")
         return moved
 
 
@@ -63,9 +59,7 @@ def _definition(crs: Any) -> Any:
         if not _NAMES_A_FILE.search(str(crs)):
             return pyproj.CRS.from_user_input(crs)
     except (pyproj.exceptions.ProjError, ValueError, TypeError) as error:
-        raise InputError(
-            f'unknown crs {str(crs)[:80]!r}: give a code such as "EPSG:4326", or "planar"'
-        ) from error
+        raise InputError(f'unknown crs {str(crs)[:80]!r}: give a code such as "EPSG:4326", or "planar"') from error
     raise InputError('a crs may not name a file: give a code such as "EPSG:4326"')
 
 

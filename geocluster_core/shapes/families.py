@@ -75,7 +75,9 @@ def family(
     def define(distance: Distance) -> Family:
         kind = _kind(f"family{next(_NUMBERS)}", register_jitable(distance), parameters)
         form = make_form(kind.name.title(), [kind], cached=False)
-        defined = Family(name or distance.__name__, dimensions, parameters, distance, bounds, true_distance, metric, kind, form)
+        defined = Family(
+            name or distance.__name__, dimensions, parameters, distance, bounds, true_distance, metric, kind, form
+        )
         _DEFINED[defined.name] = defined
         return defined
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from geocluster_core.arrays import Floats, Ints
-from geocluster_core.jit import UNCACHED, chosen_by_type, kernel, named
+from geocluster_core.jit import UNCACHED, chosen_by_type, kernel, named, unsigned
 from geocluster_core.shapes.kinds import ARC, BOX, KINDS, POINT, SEGMENT, TRIANGLE, Kind
 from geocluster_core.shapes.metrics import rank_of
 from geocluster_core.shapes.vectors import Vector
@@ -28,8 +28,10 @@ class Pieces(NamedTuple):
     turns: Ints
     # The distance along the line to the first stored end; NaN off lines.
     along: Floats
-    has_fills: bool
-    hollow: bool
+    has_fills: bool = False
+    hollow: bool = False
+    # No shape has more than one piece.
+    one_each: bool = False
 
 
 def _rank_by_offset(kind: Kind) -> Callable[[Floats, Vector, int], float]:
@@ -42,13 +44,9 @@ def _either(kinds: Sequence[Kind], name: str) -> Callable[..., Any]:
     label = named("_".join([name, *(kind.name for kind in kinds)]))
     if len(kinds) == 1:
         function = getattr(kinds[0], name) or _rank_by_offset(kinds[0])
-        return kernel(label(lambda pieces, piece, *rest: function(pieces.geometry[piece], *rest)))
+        return kernel(label(lambda pieces, piece, *rest: function(pieces.geometry[unsigned(piece)], *rest)))
     half = len(kinds) // 2
-    first, second, boundary = (
-        _either(kinds[:half], name),
-        _either(kinds[half:], name),
-        KINDS.index(kinds[half]),
-    )
+    first, second, boundary = (_either(kinds[:half], name), _either(kinds[half:], name), KINDS.index(kinds[half]))
 
     def choose(pieces: Pieces, piece: int, *rest: Any) -> Any:
         return first(pieces, piece, *rest) if pieces.kinds[piece] < boundary else second(pieces, piece, *rest)
@@ -56,9 +54,15 @@ def _either(kinds: Sequence[Kind], name: str) -> Callable[..., Any]:
     return kernel(label(choose))
 
 
-def make_form(name: str, kinds: Sequence[Kind], cached: bool = True) -> type[Pieces]:
+def make_form(name: str, kinds: Sequence[Kind], *, vectorised: bool = False, cached: bool = True) -> type[Pieces]:
     methods = {method: _either(kinds, method) for method in ("offset", "rank", "support", "crossing", "dent")}
+    widths = (kinds[0].width(2), kinds[0].width(3)) if vectorised else (0, 0)
+    methods["vector_width"] = named(f"width_{name}")(lambda pieces, like: widths[len(like) - 2])
     return type(name if cached else name + UNCACHED, (Pieces,), {"__module__": __name__, "__slots__": (), **methods})
+
+
+def _restocker(form: type[Pieces]) -> Callable[[Pieces, Floats], Pieces]:
+    return lambda pieces, geometry: form(geometry, *pieces[1:])
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -76,19 +80,24 @@ support: Callable[[Pieces, int, Vector], float] = _method("support")
 crossing: Callable[[Pieces, int, Vector], int] = _method("crossing")
 dent: Callable[[Pieces, int], float] = _method("dent")
 
+# `(pieces, like)`: the floats in a piece, if the compiler can measure several at once; otherwise 0.
+vector_width: Callable[[Pieces, Vector], int] = _method("vector_width")
+# `(pieces, geometry)`: the same form over other rows of geometry.
+restocked: Callable[[Pieces, Floats], Pieces] = chosen_by_type(
+    lambda pieces, geometry: _restocker(type(pieces))(pieces, geometry),
+    lambda pieces, geometry: _restocker(pieces.instance_class),
+)
+
 # Numba's cache finds a form by its name in this module.
 Arcs = make_form("Arcs", [ARC])
-Points = make_form("Points", [POINT])
-Segments = make_form("Segments", [SEGMENT])
-Triangles = make_form("Triangles", [TRIANGLE])
-Boxes = make_form("Boxes", [BOX])
+Points = make_form("Points", [POINT], vectorised=True)
+Segments = make_form("Segments", [SEGMENT], vectorised=True)
+Triangles = make_form("Triangles", [TRIANGLE], vectorised=True)
+Boxes = make_form("Boxes", [BOX], vectorised=True)
 Mixed = make_form("Mixed", [kind for kind in KINDS if kind is not ARC])
 
 
 def form_for(kinds: set[Kind], dimensions: int) -> type[Pieces]:
     """Only common data has a form of its own, since each form is compiled separately."""
-    special = {
-        2: {POINT: Points, SEGMENT: Segments},
-        3: {ARC: Arcs, POINT: Points, TRIANGLE: Triangles, BOX: Boxes},
-    }
+    special = {2: {POINT: Points, SEGMENT: Segments}, 3: {ARC: Arcs, POINT: Points, TRIANGLE: Triangles, BOX: Boxes}}
     return special[dimensions].get(next(iter(kinds)), Mixed) if len(kinds) == 1 else Mixed

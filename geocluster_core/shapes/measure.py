@@ -86,9 +86,7 @@ def distance_to(pieces: Pieces, piece: int, point: Vector, metric: int) -> float
 
 
 @kernel
-def distance_and_slope(
-    pieces: Pieces, piece: int, point: Vector, metric: int, step: float
-) -> tuple[float, Vector]:
+def distance_and_slope(pieces: Pieces, piece: int, point: Vector, metric: int, step: float) -> tuple[float, Vector]:
     """The distance, and its gradient scaled to a dual norm of one, or zero on the piece.
 
     Under L1 and L∞ the offset does not tell the gradient, so it comes from differences over `step`.

@@ -128,9 +128,7 @@ def parse(records: Iterable[Any]) -> list[Record | None]:
                 value["type"] = value["type"].lower()
         parsed: list[Record | None] = msgspec.convert(values, list[AnyRecord | None])
     except (msgspec.ValidationError, TypeError, OverflowError) as error:
-        message = re.sub(
-            r"(.*) - at `\$\[(\d+)\]\.?(.*)`", r"row \2: \1 at `\3`", str(error), flags=re.DOTALL
-        )
+        message = re.sub(r"(.*) - at `\$\[(\d+)\]\.?(.*)`", r"row \2: \1 at `\3`", str(error), flags=re.DOTALL)
         raise InputError(message.removesuffix(" at ``")) from None
     return parsed
 
@@ -147,9 +145,7 @@ def to_groups(records: Sequence[Record | None], globe: Globe | None) -> Iterator
         if globe and dimensions == 2 and type(record) not in drawn:
             raise InputError(f"row {row}: a {type(record).__name__.lower()} needs a planar crs, not degrees")
         if globe and dimensions == 3:
-            raise InputError(
-                f"row {row}: has 3D coordinates, but a geographic crs takes [longitude, latitude]"
-            )
+            raise InputError(f"row {row}: has 3D coordinates, but a geographic crs takes [longitude, latitude]")
         sorts[Polyline if type(record) in drawn else type(record)][row] = record
 
     for sort, members in sorts.items():
@@ -205,7 +201,5 @@ def _hull_ring(cloud: Floats, row: int) -> list[list[float]]:
     import shapely
 
     checks.finite(cloud, np.full(len(cloud), row), "a coordinate")
-    ring: list[list[float]] = shapely.get_coordinates(
-        shapely.convex_hull(shapely.multipoints(cloud))
-    ).tolist()
+    ring: list[list[float]] = shapely.get_coordinates(shapely.convex_hull(shapely.multipoints(cloud))).tolist()
     return ring

@@ -81,9 +81,7 @@ class Shapes:
         return shapes.labelled([None if record is None else record.id for record in parsed], properties)
 
     @classmethod
-    def from_shapely(
-        cls, geometries: Any, crs: Any = None, edges: Edges | None = None, drop_z: bool = False
-    ) -> Self:
+    def from_shapely(cls, geometries: Any, crs: Any = None, edges: Edges | None = None, drop_z: bool = False) -> Self:
         """From shapely geometries or a GeoSeries, whose CRS is the default. None and empty ones never match."""
         system = Crs.parse(getattr(geometries, "crs", None) if crs is None else crs)
         array = from_geometries.as_array(geometries)
@@ -160,10 +158,7 @@ class Shapes:
         names = {name: None for part in parts for name in part.properties}
         return cls(count, groups, drawn[0][0].system if drawn else Crs()).labelled(
             [id_ for part in parts for id_ in part.ids or repeat(None, len(part))],
-            {
-                name: [v for part in parts for v in part.properties.get(name, [None] * len(part))]
-                for name in names
-            },
+            {name: [v for part in parts for v in part.properties.get(name, [None] * len(part))] for name in names},
         )
 
     def labelled(self, ids: Any = None, properties: Mapping[str, Any] | None = None) -> Self:
@@ -171,9 +166,7 @@ class Shapes:
         return replace(
             self,
             ids=self.ids if ids is None else labels.checked_ids(ids, self.count),
-            properties=self.properties
-            if properties is None
-            else labels.checked_columns(properties, self.count),
+            properties=self.properties if properties is None else labels.checked_columns(properties, self.count),
         )
 
 

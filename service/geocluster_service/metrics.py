@@ -37,11 +37,7 @@ class Histogram:
 
 def series(values: T | Mapping[str, T]) -> list[tuple[list[str], T]]:
     """Label values and samples. A mapping is copied first, because the event loop may be adding to it."""
-    return (
-        [([key], value) for key, value in dict(values).items()]
-        if isinstance(values, Mapping)
-        else [([], values)]
-    )
+    return [([key], value) for key, value in dict(values).items()] if isinstance(values, Mapping) else [([], values)]
 
 
 def histogram(name: str, about: str, values: Histogram | Mapping[str, Histogram], *label: str) -> Metric:

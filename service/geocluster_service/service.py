@@ -78,9 +78,7 @@ class Service:
         for metric, attribute in INDEX_GAUGES.items():
             values = {name: attrgetter(attribute)(version) for name, version in versions.items()}
             yield gauge(f"index_{metric}", f"The {metric} of the index that serves", values, "index")
-        yield gauge(
-            "index_failures", "Indexes whose current version will not load", len(self.catalog.failures)
-        )
+        yield gauge("index_failures", "Indexes whose current version will not load", len(self.catalog.failures))
         yield gauge("jobs", "Jobs on record", self.jobs.count(), "status")
         ages = [(datetime.now(UTC) - job.created).total_seconds() for job in self.jobs.pending()]
         yield gauge("oldest_job_seconds", "Age of the oldest unfinished job", max(ages, default=0))

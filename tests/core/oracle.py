@@ -72,7 +72,9 @@ def outline(record):
             return _sphere(u, u, 2) @ frame[1:] if len(a) == 3 else np.where(u < 0.5, -1, 1)[..., None] * frame[1]
 
         def cap(end, pole):
-            return lambda u, v: end + radius * (np.cos(v * np.pi / 2)[..., None] * around(u) + np.sin(v * np.pi / 2)[..., None] * pole)
+            return lambda u, v: (
+                end + radius * (np.cos(v * np.pi / 2)[..., None] * around(u) + np.sin(v * np.pi / 2)[..., None] * pole)
+            )
 
         return [cap(a, -ahead), cap(b, ahead), lambda u, v: a + v[..., None] * (b - a) + radius * around(u)]
     lines = {
@@ -83,7 +85,10 @@ def outline(record):
     }
     if kind in lines:
         return [_flat(line[at : at + 2]) for line in lines[kind]() for at in range(len(line) - 1)]
-    return [_flat(face) for face in ([record["points"]] if kind == "triangle" else np.array(record["vertices"])[record["faces"]])]
+    return [
+        _flat(face)
+        for face in ([record["points"]] if kind == "triangle" else np.array(record["vertices"])[record["faces"]])
+    ]
 
 
 def contains(record, points):

@@ -45,7 +45,9 @@ def test_the_divergence_has_the_gradient_of_its_values(index, metric):
     nodes = Nodes(pieces, np.empty((1, 60, 2)), np.full((1, 1, 2), 0.5), 0.3 * ones, ones)
     ruler, used = Ruler(index.tree.pieces, index.tree.frame, metric), torch.ones(1, WIDTH, 1, dtype=torch.bool)
     centroids = torch.tensor(np.random.default_rng(0).uniform(-1, 1, (1, WIDTH, 2)), requires_grad=True)
-    assert torch.autograd.gradcheck(lambda at: Divergence.apply(at, used, ruler, nodes), centroids, eps=1e-3, atol=0.02, check_undefined_grad=False)
+    assert torch.autograd.gradcheck(
+        lambda at: Divergence.apply(at, used, ruler, nodes), centroids, eps=1e-3, atol=0.02, check_undefined_grad=False
+    )
 
 
 @pytest.mark.parametrize("branching", [2, 3, 4])

@@ -106,7 +106,9 @@ def test_geodesic_polygons_wrap_the_antimeridian_and_the_pole(ring, winding):
         rim = along_edge(start, stop, ways, "geodesic")
         heading = WGS84.inv(*rim.T, *np.broadcast_to(stop, rim.shape).T)[0]
         for metres in (0.05, 3, 500):
-            left, right = (np.column_stack(WGS84.fwd(*rim.T, heading + turn, ways * 0 + metres)[:2]) for turn in (-90, 90))
+            left, right = (
+                np.column_stack(WGS84.fwd(*rim.T, heading + turn, ways * 0 + metres)[:2]) for turn in (-90, 90)
+            )
             assert (solid.query(left).distances == 0).all()
             assert_metres(solid.query(right).distances, metres)
             assert_metres(outline.query(left, signed=True).distances, -metres)

@@ -27,7 +27,9 @@ def test_a_true_distance_with_no_bounds_is_exact_and_survives_saving(tmp_path, m
     with pytest.raises(InputError, match="measures in l2"):
         index.query(points, metric="l1")
     with pytest.raises(InputError, match="row 1: a family's shapes cannot share"):
-        Shapes.from_records([{"type": "custom", "family": "hoop", "parameters": [0, 0, 1]}, {"type": "point", "at": [0, 0]}])
+        Shapes.from_records(
+            [{"type": "custom", "family": "hoop", "parameters": [0, 0, 1]}, {"type": "point", "at": [0, 0]}]
+        )
     monkeypatch.setattr(families, "_DEFINED", {})
     with pytest.raises(IndexFileError, match="unknown family 'hoop': import the module"):
         Index.load(tmp_path / "hoops.gci")

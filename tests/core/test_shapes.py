@@ -51,12 +51,18 @@ def test_array_constructors_equal_records():
         ]
     )
     records = [
-        *({"type": "Box", "center": c, "size": [1, 2], "rotation": r} for c, r in zip(centres, (0, 30, 90), strict=True)),
+        *(
+            {"type": "Box", "center": c, "size": [1, 2], "rotation": r}
+            for c, r in zip(centres, (0, 30, 90), strict=True)
+        ),
         *({"type": "ball", "center": c, "radius": 0.5} for c in centres + 2),
         *({"type": "ellipse", "center": c, "radii": [1, 2], "rotation": 45} for c in centres - 2),
         *({"type": "segment", "a": a, "b": b} for a, b in zip(centres, centres[::-1] + 1, strict=True)),
     ]
-    found, expected = Index.build(made, effort="quick").query(points, k=12), build(records, effort="quick").query(points, k=12)
+    found, expected = (
+        Index.build(made, effort="quick").query(points, k=12),
+        build(records, effort="quick").query(points, k=12),
+    )
     np.testing.assert_array_equal(found.distances, expected.distances)
     assert made.ids[8:] == [8, "a", "b", "c"]
     assert made.properties == {"n": [None] * 9 + [1, 2, 3]}
@@ -119,7 +125,9 @@ def test_a_closed_mesh_is_signed_however_its_faces_wind(flipped):
     points = np.indices((9, 9, 9)).reshape(3, -1).T - 4.0
     gaps = np.abs(points) - 2
     expected = np.linalg.norm(gaps.clip(0), axis=1) + gaps.max(axis=1).clip(None, 0)
-    assert Index.build(Shapes.mesh(cube.vertices, faces)).query(points, signed=True).distances[:, 0] == pytest.approx(expected)
+    assert Index.build(Shapes.mesh(cube.vertices, faces)).query(points, signed=True).distances[:, 0] == pytest.approx(
+        expected
+    )
 
 
 def test_overlapping_solids_in_one_mesh_are_inside_both():

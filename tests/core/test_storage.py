@@ -9,7 +9,10 @@ from tests.core.scenes import build, probes, scatter
 
 @pytest.fixture(scope="module")
 def records():
-    return [record | {"id": f"0{row}", "properties": {"tags": [row]}} for row, record in enumerate(scatter(["polygon"], 2, 60))]
+    return [
+        record | {"id": f"0{row}", "properties": {"tags": [row]}}
+        for row, record in enumerate(scatter(["polygon"], 2, 60))
+    ]
 
 
 @pytest.fixture

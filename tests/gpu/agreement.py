@@ -107,12 +107,17 @@ def test_every_search_and_option(both):
     ):
         assert_same(cpu, gpu, points, **options)
     for count in (3, 0, 1, 4):
-        np.testing.assert_array_equal(gpu.query(points[count : 2 * count]).rows, cpu.query(points[count : 2 * count]).rows)
+        np.testing.assert_array_equal(
+            gpu.query(points[count : 2 * count]).rows, cpu.query(points[count : 2 * count]).rows
+        )
     assert_same(*both(shapes, hidden_layers=1), points, mode="learned")
 
 
 def test_the_earth(both):
-    records = [{"type": "polygon", "rings": [[[179, 60], [-179.5, 60], [180, 60.5]]]}, {"type": "point", "at": [178, 61]}]
+    records = [
+        {"type": "polygon", "rings": [[[179, 60], [-179.5, 60], [180, 60.5]]]},
+        {"type": "point", "at": [178, 61]},
+    ]
     cpu, gpu = both(Shapes.from_records(records, crs=4326, edges="geodesic"))
     points = np.concatenate([np.random.default_rng(0).normal([179.7, 60.2], 0.3, (POINTS, 2)), [[0, -60], [90, 0]]])
     assert_same(cpu, gpu, points, fields=["closest"])

@@ -66,8 +66,10 @@ def test_every_kernel_compiles_to_ptx(shapes, monkeypatch):
     floats, longs, ints = (np.empty((2, 2), dtype) for dtype in (float, np.int64, np.int32))
     batch, order = Batch(floats, 0, 1.0, 0.0, 1, longs, floats, ints), ints[0]
     details = Details(np.empty((2, 2, 2)), longs, floats, True)
-    launches = {kernels.descend: [order], kernels.count_buckets: [order] * 2, kernels.fill_buckets: [order] * 3}
-    launches |= {driver: [details if search is describe else OPEN_SIEVE, order] for search, driver in kernels.DRIVERS.items()}
+    launches = {kernels.drive_descent: [order], kernels.count_buckets: [order] * 2, kernels.fill_buckets: [order] * 3}
+    launches |= {
+        driver: [details if search is describe else OPEN_SIEVE, order] for search, driver in kernels.DRIVERS.items()
+    }
     for entry, more in launches.items():
         ptx, _ = cuda.compile_ptx(entry.py_func, tuple(map(numba.typeof, (tree, batch, *more))), cc=(9, 0))
         assert ".visible .entry" in ptx

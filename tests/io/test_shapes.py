@@ -13,9 +13,7 @@ STREET = 'id,WKT\na,"LINESTRING (24.94 60.17, 24.95 60.17)"\n'
 def test_a_table_that_could_be_degrees_needs_its_crs(read, text):
     with pytest.raises(InputError, match="`crs`"):
         read("table.csv", text)
-    assert distances(read("table.csv", text, crs="EPSG:4326"), [24.95, 60.18]) == pytest.approx(
-        [1114.2], 1e-4
-    )
+    assert distances(read("table.csv", text, crs="EPSG:4326"), [24.95, 60.18]) == pytest.approx([1114.2], 1e-4)
     assert distances(read("table.csv", text, crs="planar"), [24.95, 60.18]) == pytest.approx([0.01])
 
 
@@ -89,9 +87,7 @@ def test_options_that_cannot_apply_are_refused(read):
         read("table.csv", STREET, format="vrt")
 
 
-@pytest.mark.parametrize(
-    "format", ["json", "jsonl", "csv", "parquet", "npy", "gpkg", "zip", "fgb", "obj", "glb"]
-)
+@pytest.mark.parametrize("format", ["json", "jsonl", "csv", "parquet", "npy", "gpkg", "zip", "fgb", "obj", "glb"])
 @pytest.mark.parametrize("untrusted", [False, True])
 def test_a_damaged_file_is_an_input_error_that_hides_its_folder(read, tmp_path, format, untrusted):
     with pytest.raises(InputError) as error:

@@ -66,9 +66,7 @@ def forge(source, path, choose):
         words = array.reshape(-1).view(np.int32 if array.itemsize >= 4 else np.int8)
         limits = np.iinfo(words.dtype)
         for _ in range(choose.choice([1, 10])):
-            words[choose.randrange(len(words))] = choose.choice(
-                [limits.min, limits.max, -1, 0, choose.choice(words)]
-            )
+            words[choose.randrange(len(words))] = choose.choice([limits.min, limits.max, -1, 0, choose.choice(words)])
     storage.write(path, arrays)
 
 
@@ -81,9 +79,7 @@ def try_index(source, path, choose):
     index.warm()
     points = np.random.default_rng(0).uniform(-100, 1100, (200, 2))
     index.query(points).lists("ids")
-    index.query(points, k=3, where={"kind": "road"}, fields=["closest", "along", "properties"]).lists(
-        "properties"
-    )
+    index.query(points, k=3, where={"kind": "road"}, fields=["closest", "along", "properties"]).lists("properties")
 
 
 def try_upload(source, path, choose):

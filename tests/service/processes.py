@@ -50,9 +50,7 @@ def environment(**settings):
 def geocluster(*arguments, **settings):
     """Run a command to its end."""
     command = [*COMMAND, *map(str, arguments)]
-    return subprocess.run(
-        command, env=environment(**settings), capture_output=True, text=True, timeout=PATIENCE
-    )
+    return subprocess.run(command, env=environment(**settings), capture_output=True, text=True, timeout=PATIENCE)
 
 
 def is_gone(process):
@@ -141,9 +139,7 @@ class Server(Process):
         """Give each of many threads its own: httpx's pool can close a connection that another is using."""
         headers = {"authorization": f"Bearer {self._key}"} if self._key else {}
         # There is no TLS, and loading certificates takes longer than most tests.
-        return httpx.Client(
-            base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False, verify=False
-        )
+        return httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False, verify=False)
 
     def upload(self, name, shapes, wait=True, **options):
         body = {"name": name, "shapes": shapes, "effort": "quick"} | options
@@ -164,9 +160,7 @@ class Server(Process):
         """The sum of the samples with this name and these labels."""
         families = text_string_to_metric_families(self.http.get("/metrics").text)
         samples = [sample for family in families for sample in family.samples]
-        return sum(
-            s.value for s in samples if s.name == f"geocluster_{name}" and labels.items() <= s.labels.items()
-        )
+        return sum(s.value for s in samples if s.name == f"geocluster_{name}" and labels.items() <= s.labels.items())
 
     def connect(self):
         """A bare connection, for what an HTTP client would not send."""

@@ -43,9 +43,7 @@ class Roads:
 
     def nearest(self, points):
         """The row of the nearest road to each point, and its distance."""
-        (_, rows), distances = self.tree.query_nearest(
-            shapely.points(points), return_distance=True, all_matches=False
-        )
+        (_, rows), distances = self.tree.query_nearest(shapely.points(points), return_distance=True, all_matches=False)
         return rows, distances
 
     def check(self, points, response):
@@ -72,9 +70,7 @@ def npy(array):
 
 def arrow(table, compression=None):
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(
-        sink, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)
-    ) as writer:
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
         writer.write_table(table)
     return sink.getvalue().to_pybytes()
 

@@ -34,19 +34,13 @@ def test_keys_decide_who_may_do_what_and_stay_out_of_the_log(launch, roads):
                 response = http.request(*call.split(), json=QUERY, headers=headers)
                 assert response.status_code == status, (call, key)
         assert http.get("/index", headers={"authorization": "Bearer"}).headers["www-authenticate"] == "Bearer"
-        assert (
-            http.get("/index", params={"key": API_KEY}, headers={"x-request-id": "mine-1"}).status_code == 401
-        )
+        assert http.get("/index", params={"key": API_KEY}, headers={"x-request-id": "mine-1"}).status_code == 401
     server.stop()
     log = server.log.read_text()
     assert "secret" not in log
-    assert {"time", "level", "message"} <= set.intersection(
-        *(set(json.loads(line)) for line in log.splitlines())
-    )
+    assert {"time", "level", "message"} <= set.intersection(*(set(json.loads(line)) for line in log.splitlines()))
     assert server.events("request")[-1]["request_id"] == "mine-1"
-    assert server.events("job enqueued")[0]["request_id"] in {
-        each["request_id"] for each in server.events("request")
-    }
+    assert server.events("job enqueued")[0]["request_id"] in {each["request_id"] for each in server.events("request")}
 
 
 @pytest.mark.parametrize(
@@ -85,9 +79,7 @@ def test_a_name_in_a_path_cannot_leave_the_models_folder(server):
     assert_problem(server.query("../models/roads", [[1, 2]]), 422, "invalid_input", "name")
 
 
-@pytest.mark.parametrize(
-    "settings", [{"host": "0.0.0.0"}, {"host": "::", "api_key": ""}, {"query_key": "alone"}]
-)
+@pytest.mark.parametrize("settings", [{"host": "0.0.0.0"}, {"host": "::", "api_key": ""}, {"query_key": "alone"}])
 def test_the_server_does_not_start_unprotected(tmp_path, settings):
     result = geocluster("serve", models=tmp_path, port=0, **settings)
     assert result.returncode == 1

@@ -44,9 +44,7 @@ def ask_together(served, questions, max_results=10**6, leaves=False):
 def test_requests_with_different_options_are_not_mixed_up(served, roads):
     points, ks = scatter(30), [1, 2, 3] * 10
     answers = ask_together(served, [(point, {"k": k}) for point, k in zip(points, ks, strict=True)])
-    assert answers == [
-        pytest.approx(sorted(row)[:k]) for row, k in zip(roads.distances(points), ks, strict=True)
-    ]
+    assert answers == [pytest.approx(sorted(row)[:k]) for row, k in zip(roads.distances(points), ks, strict=True)]
 
 
 def test_a_request_that_finds_too_much_fails_alone(served, roads):

@@ -111,6 +111,4 @@ def test_random_kills_lose_no_upload_give_no_wrong_answer_and_leave_no_job_stuck
         assert list(versions) == sorted(set(versions))
         assert list(seeds) == sorted(set(seeds))
     retries = sum(max(0, jobs.get(id).attempts - 1) for id, _, _ in traffic.accepted)
-    print(
-        f"{len(victims)} kills, {len(traffic.accepted)} uploads, {retries} retries, {traffic.answers} answers"
-    )
+    print(f"{len(victims)} kills, {len(traffic.accepted)} uploads, {retries} retries, {traffic.answers} answers")

@@ -181,9 +181,7 @@ def test_a_failed_build_raises_its_cause(connect, tmp_path):
 def test_a_query_never_mixes_two_versions(strict, connect):
     def swap_once(_):
         if not swapped:
-            swapped.append(
-                publish(strict.models, "moving", Shapes.segments([[0, 0]], [[1, 0]]).labelled(["new"]))
-            )
+            swapped.append(publish(strict.models, "moving", Shapes.segments([[0, 0]], [[1, 0]]).labelled(["new"])))
             strict.http.get("/index/moving")
 
     swapped = []

@@ -39,9 +39,7 @@ def site(tmp_path_factory, roads):
         corners = np.vstack([np.eye(3), -np.eye(3)])
         faces = [[x, y, z] for x in (0, 3) for y in (1, 4) for z in (2, 5)]
         publish(launcher.models, "octahedron", Shapes.mesh(corners, faces))
-        publish(
-            launcher.models, "earth", Shapes.segments([[24, 60], [24, 61]], [[26, 60], [26, 61]], crs=4326)
-        )
+        publish(launcher.models, "earth", Shapes.segments([[24, 60], [24, 61]], [[26, 60], [26, 61]], crs=4326))
         yield launcher.server(api_key=KEY)
 
 
@@ -192,14 +190,10 @@ def test_learned_mode_is_compared_with_exact_at_the_pointer_and_in_a_batch(visit
     console = visit("default")
     console.page.fill("#probes", "1")
     point = console.hover(0.5, 0.5)
-    exact, learned = (
-        site.query("default", [point.tolist()], mode=mode).json() for mode in ("exact", "learned")
-    )
+    exact, learned = (site.query("default", [point.tolist()], mode=mode).json() for mode in ("exact", "learned"))
     console.expect("#verdict").to_contain_text("finds" if exact["ids"] == learned["ids"] else "misses")
     console.page.click("#scatter")
-    console.expect("#batch").to_have_text(
-        re.compile(r"1,000 points in .* ms\. Learned mode got [89]\d\.\d% right")
-    )
+    console.expect("#batch").to_have_text(re.compile(r"1,000 points in .* ms\. Learned mode got [89]\d\.\d% right"))
     console.expect("#server-batch").to_have_text(re.compile(r"\d"))
 
 

@@ -28,9 +28,7 @@ def run(*command, **options):
 
 def instruction(name):
     """The arguments of the Dockerfile's last instruction of this name."""
-    return re.findall(rf"^{name} (.*)", (ROOT / "Dockerfile").read_text().replace("\\\n", ""), re.MULTILINE)[
-        -1
-    ]
+    return re.findall(rf"^{name} (.*)", (ROOT / "Dockerfile").read_text().replace("\\\n", ""), re.MULTILINE)[-1]
 
 
 def test_compose_publishes_only_on_loopback_and_has_no_password_of_its_own():
@@ -39,14 +37,10 @@ def test_compose_publishes_only_on_loopback_and_has_no_password_of_its_own():
     services = yaml.safe_load(run(*command, cwd=ROOT, env=bare | SECRETS))["services"]
     assert set(services) == {"server", "worker", "server-gpu", "worker-gpu", "redis", "prometheus", "grafana"}
     assert {port["host_ip"] for each in services.values() for port in each.get("ports", [])} == {"127.0.0.1"}
-    mounts = [
-        mount for each in services.values() for mount in each.get("volumes", []) if mount["type"] == "bind"
-    ]
+    mounts = [mount for each in services.values() for mount in each.get("volumes", []) if mount["type"] == "bind"]
     assert all(Path(mount["source"]).is_file() for mount in mounts)
     for secret in SECRETS:
-        result = subprocess.run(
-            command, cwd=ROOT, env=bare | SECRETS | {secret: ""}, capture_output=True, text=True
-        )
+        result = subprocess.run(command, cwd=ROOT, env=bare | SECRETS | {secret: ""}, capture_output=True, text=True)
         assert result.returncode
         assert secret in result.stderr
 
@@ -61,9 +55,7 @@ def test_the_images_command_needs_a_key_and_its_health_check_tells_up_from_down(
     variables["GEOCLUSTER_PORT"] = port = str(launch.reserve_port())
     assert json.loads(instruction("ENTRYPOINT")) + json.loads(instruction("CMD")) == ["geocluster", "serve"]
     assert instruction("USER") not in ("0", "root")
-    assert (
-        "API_KEY" in subprocess.run([*COMMAND, "serve"], env=variables, capture_output=True, text=True).stderr
-    )
+    assert "API_KEY" in subprocess.run([*COMMAND, "serve"], env=variables, capture_output=True, text=True).stderr
 
     check = [sys.executable, *json.loads(instruction("HEALTHCHECK").partition("CMD")[2])[1:]]
     assert subprocess.run(check, env=variables, capture_output=True).returncode == 1
@@ -78,9 +70,7 @@ def test_prometheus_scrapes_a_server_and_has_data_for_every_panel_and_alert(laun
     server.query("roads", scatter(5))
     metrics = server.http.get("/metrics").text
     run(promtool, "check", "metrics", input=metrics)
-    assert set(re.findall(r"geocluster_\w+", (DEPLOY / "alerts.yml").read_text())) <= set(
-        re.findall(r"\w+", metrics)
-    )
+    assert set(re.findall(r"geocluster_\w+", (DEPLOY / "alerts.yml").read_text())) <= set(re.findall(r"\w+", metrics))
 
     (key := launch.folder / "key").write_text("two")
     shutil.copy(DEPLOY / "alerts.yml", launch.folder)

@@ -21,13 +21,9 @@ from tests.service.roads import ARROW, NPY, Roads, arrow, npy, scatter, write_ma
 
 def test_the_examples_in_the_openapi_document_work(server):
     paths = server.http.get("/openapi.json").json()["paths"]
-    upload, query = (
-        paths[path]["post"]["requestBody"]["content"]["application/json"] for path in ("/index", "/query")
-    )
+    upload, query = (paths[path]["post"]["requestBody"]["content"]["application/json"] for path in ("/index", "/query"))
     assert server.http.post("/index?wait=true&effort=quick", json=upload["example"]).status_code == 201
-    answers = [
-        server.http.post("/query", json=example["value"]).json() for example in query["examples"].values()
-    ]
+    answers = [server.http.post("/query", json=example["value"]).json() for example in query["examples"].values()]
     assert [answer["ids"] for answer in answers] == [
         [["road"], ["path"]],
         [["road", "path"]],
@@ -60,9 +56,7 @@ def post_mutants(server, requests, count):
     statuses = Counter()
     for seed in range(count):
         path, headers, body = requests[seed % len(requests)]
-        response = server.http.post(
-            path, headers=headers, content=mutations.mutated(body, random.Random(seed))
-        )
+        response = server.http.post(path, headers=headers, content=mutations.mutated(body, random.Random(seed)))
         assert response.status_code < 500, (seed, response.text, server.events("unexpected error"))
         statuses[response.status_code] += 1
         yield response

@@ -116,9 +116,7 @@ def test_a_body_past_a_limit_is_refused_by_name(server, within_a_second, case):
 @pytest.mark.parametrize("path", ["/query", "/index"])
 def test_a_declared_length_past_the_limit_is_refused_before_the_body_is_sent(server, within_a_second, path):
     with server.connect() as connection, within_a_second():
-        connection.sendall(
-            f"POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {2**40}\r\n\r\n".encode()
-        )
+        connection.sendall(f"POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {2**40}\r\n\r\n".encode())
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
 
 
@@ -142,9 +140,7 @@ def test_too_many_pieces_are_refused(server, within_a_second):
     with within_a_second():
         assert_problem(server.upload("long", [line]), 413, "limit_exceeded", "max_pieces")
     file = "\n".join([json.dumps(line)] * 2)
-    assert_problem(
-        server.http.post("/index?format=jsonl&wait=true", content=file), 413, "limit_exceeded", "max_pieces"
-    )
+    assert_problem(server.http.post("/index?format=jsonl&wait=true", content=file), 413, "limit_exceeded", "max_pieces")
 
 
 def test_a_full_queue_refuses_uploads_until_there_is_room(server, roads, within_a_second):

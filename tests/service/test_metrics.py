@@ -17,9 +17,7 @@ def test_a_query_is_counted_at_every_stage(server):
     server.query("rivers", scatter(3))
     assert {name: server.metric(name) - before[name] for name in expected} == expected
     assert server.metric("request_seconds_count", route="/query") == answered + 2
-    assert (
-        server.metric("index_bytes", index="roads") == server.http.get("/index/roads").json()["info"]["bytes"]
-    )
+    assert server.metric("index_bytes", index="roads") == server.http.get("/index/roads").json()["info"]["bytes"]
 
 
 def test_buckets_resolve_tens_of_microseconds_and_clients_cannot_add_labels(server):

@@ -61,9 +61,7 @@ def test_at_five_times_capacity_every_response_is_right_or_a_503(server, roads, 
     points, k = scatter(10_000), 5
     body = npy(points)
     right = post_npy(server.http, body, index="roads", k=k)
-    np.testing.assert_allclose(
-        records_of(right)["distance"][:500], np.sort(roads.distances(points[:500]))[:, :k]
-    )
+    np.testing.assert_allclose(records_of(right)["distance"][:500], np.sort(roads.distances(points[:500]))[:, :k])
     until = time.monotonic() + (60 if long_form else 2)
     statuses = Counter()
 

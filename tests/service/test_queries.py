@@ -53,9 +53,7 @@ def test_a_radius_returns_every_shape_in_reach(server, roads, count):
 def test_fields_describe_each_match(server, roads, fields):
     points = scatter(50)
     rows, _ = roads.nearest(points)
-    answer = {
-        name: np.array(value) for name, value in server.query("roads", points, fields=fields).json().items()
-    }
+    answer = {name: np.array(value) for name, value in server.query("roads", points, fields=fields).json().items()}
     along = shapely.line_locate_point(roads.lines[rows], shapely.points(points))
     closest = shapely.get_coordinates(shapely.line_interpolate_point(roads.lines[rows], along))
     np.testing.assert_allclose(answer["along"][:, 0], along, atol=1e-9)
@@ -100,9 +98,7 @@ def test_a_learned_answer_is_not_called_exact(server):
     assert post_npy(server.http, scatter(1), index="roads", mode="learned").headers["x-exact"] == "false"
 
 
-@pytest.mark.parametrize(
-    "convert", [np.asarray, np.asfortranarray, np.float32, np.int64, lambda a: a.astype(">f8")]
-)
+@pytest.mark.parametrize("convert", [np.asarray, np.asfortranarray, np.float32, np.int64, lambda a: a.astype(">f8")])
 def test_an_npy_body_gets_records_back(server, roads, convert):
     points = convert(scatter(500))
     response = post_npy(server.http, points, index="roads", k=2, fields="closest,part")
@@ -110,9 +106,7 @@ def test_an_npy_body_gets_records_back(server, roads, convert):
     assert records.dtype.names == ("row", "distance", "closest", "part")
     assert response.headers["x-index-version"] == "1"
     np.testing.assert_array_equal(records["row"], distances.argsort()[:, :2])
-    np.testing.assert_allclose(
-        np.linalg.norm(records["closest"] - points[:, None], axis=2), records["distance"]
-    )
+    np.testing.assert_allclose(np.linalg.norm(records["closest"] - points[:, None], axis=2), records["distance"])
 
 
 def test_an_npy_radius_answer_names_the_point_of_each_match(server, roads):
@@ -178,9 +172,7 @@ def test_a_bad_query_is_told_its_row_and_cause(server, members, phrases):
 def test_bad_binary_bodies_are_refused(server):
     points = scatter(5)
     assert_problem(post_npy(server.http, npy(points)[:-1], index="roads"), 422, "invalid_input", "length")
-    assert_problem(
-        post_npy(server.http, points.astype(object), index="roads"), 422, "invalid_input", "object"
-    )
+    assert_problem(post_npy(server.http, points.astype(object), index="roads"), 422, "invalid_input", "object")
     points[3, 1] = np.nan
     assert_problem(post_npy(server.http, points, index="roads"), 422, "invalid_input", "point 3")
     assert_problem(server.http.post("/query", content=b"text", headers=ARROW), 422, "invalid_input", "Arrow")

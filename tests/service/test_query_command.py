@@ -13,9 +13,7 @@ def geocluster(tmp_path, monkeypatch):
         return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
 
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "stops.csv").write_text(
-        "id,x,y,line,lit\na,0,1,7,true\nb,0,2,7,false\nc,0,3,8,true\nd,0,4,7,true\n"
-    )
+    (tmp_path / "stops.csv").write_text("id,x,y,line,lit\na,0,1,7,true\nb,0,2,7,false\nc,0,3,8,true\nd,0,4,7,true\n")
     (tmp_path / "fixes.csv").write_text("x,y,route,last\n0,0,7,a\n")
     geocluster("build", "stops.csv", "--name", "stops", "--effort", "quick")
     return geocluster

@@ -80,9 +80,7 @@ def test_geojson_is_geographic_and_may_be_compressed(server):
     assert job.json()["info"]["geographic"]
     answer = server.query("earth", [[10, 52]]).json()
     assert answer["ids"] == [["007"]]
-    assert answer["distances"] == [
-        [pytest.approx(pyproj.Geod(ellps="WGS84").inv(10, 51, 10, 52)[2], rel=1e-4)]
-    ]
+    assert answer["distances"] == [[pytest.approx(pyproj.Geod(ellps="WGS84").inv(10, 51, 10, 52)[2], rel=1e-4)]]
 
 
 @pytest.mark.parametrize(
@@ -100,9 +98,7 @@ def test_a_file_is_uploaded_raw_or_in_a_form(server, roads, tmp_path, format, as
     content = write_map(roads, tmp_path, format).read_bytes()
     params = {"name": format, "wait": True, "effort": "quick"} | options
     if as_form:
-        response = server.http.post(
-            "/index", params=params, files={"file": (f"../Roads.{format.upper()}", content)}
-        )
+        response = server.http.post("/index", params=params, files={"file": (f"../Roads.{format.upper()}", content)})
     else:
         response = server.http.post("/index", params=params | {"format": format}, content=content)
     assert response.status_code == 201, response.text
@@ -170,8 +166,6 @@ def test_a_failed_build_changes_nothing_that_is_served(server, roads):
     ],
 )
 def test_a_bad_upload_is_refused_before_it_is_queued(server, query, body, status, phrase):
-    response = server.http.post(
-        f"/index?{query}", content=body if isinstance(body, bytes) else json.dumps(body)
-    )
+    response = server.http.post(f"/index?{query}", content=body if isinstance(body, bytes) else json.dumps(body))
     assert (response.status_code, phrase in response.json()["detail"]) == (status, True), response.text
     assert not list(server.models.glob(".work/*"))

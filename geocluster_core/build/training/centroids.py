@@ -30,9 +30,7 @@ class Decoder:
         self.output = tensor(np.zeros((count, HIDDEN, axes)))
 
     def __call__(self) -> Tensor:
-        return self.latent @ self.skip + torch.tanh(self.latent @ self.hidden) @ self.output / math.sqrt(
-            HIDDEN
-        )
+        return self.latent @ self.skip + torch.tanh(self.latent @ self.hidden) @ self.output / math.sqrt(HIDDEN)
 
 
 def repulsive(centroids: Tensor, used: Tensor) -> Tensor:
@@ -54,19 +52,12 @@ class Projection:
         penalty = (centroids - centroids.clamp(self.low, self.high)).abs().sum(dim=2)
         if self.taken.shape[1]:
             scores = (self.critics[..., :-1] @ centroids.mT + self.critics[..., -1:]).view(len(used), -1, WIDTH, WIDTH)
-            penalty = penalty + cross_entropy(scores.transpose(1, 2), self.taken, reduction="none").mean(
-                dim=1
-            )
+            penalty = penalty + cross_entropy(scores.transpose(1, 2), self.taken, reduction="none").mean(dim=1)
         return (penalty * used[:, :, 0]).sum()
 
 
 def train_centroids(
-    start: Floats,
-    nodes: Nodes,
-    ruler: Ruler,
-    projection: Projection,
-    recipe: Recipe,
-    random: np.random.Generator,
+    start: Floats, nodes: Nodes, ruler: Ruler, projection: Projection, recipe: Recipe, random: np.random.Generator
 ) -> Floats:
     """The framed centroids with the least divergence that training met. Unused ones stay infinite."""
     used = tensor(np.isfinite(start[:, :, :1]), torch.bool)
@@ -82,10 +73,7 @@ def train_centroids(
             + recipe.projection * projection(centroids, used)
         )
         with torch.no_grad():
-            best, least = (
-                centroids.where((divergence < least)[:, None, None], best),
-                least.minimum(divergence),
-            )
+            best, least = (centroids.where((divergence < least)[:, None, None], best), least.minimum(divergence))
             if step % CLOCK == 0:  # The Gaussian sampler.
                 fuzz = recipe.fuzz * (1 - step / steps) * divergence.clamp(max=1)[:, None, None]
                 decoder.skip += fuzz * tensor(random.normal(size=start.shape))

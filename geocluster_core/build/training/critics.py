@@ -53,7 +53,9 @@ class Network:
         self.affine = tensor(np.zeros((count, WIDTH, axes + 1)))
         widths = [axes, *[UNITS] * layers, WIDTH] if layers else []
         # Each layer's last column is its bias.
-        draws = [random.normal(size=(count, after, before + 1)) * (2 / before) ** 0.5 for before, after in pairwise(widths)]
+        draws = [
+            random.normal(size=(count, after, before + 1)) * (2 / before) ** 0.5 for before, after in pairwise(widths)
+        ]
         self.layers = [tensor(draw * (depth < layers)) for depth, draw in enumerate(draws)]
 
     def __call__(self, columns: Tensor, start: Tensor) -> Tensor:

@@ -30,15 +30,11 @@ def ruler_for(pieces: Pieces, centres: Floats, frame: Frame, metric: int) -> Rul
     if not pieces.has_fills and len(frame.origin) == len(frame.anchor):
         return Ruler(pieces, frame, metric)
     zeros, ones = (0.0,) * len(frame.origin), (1.0,) * len(frame.origin)
-    return Ruler(
-        Points(*pieces._replace(geometry=centres, has_fills=False)), Frame(zeros, ones, zeros), metric
-    )
+    return Ruler(Points(*pieces._replace(geometry=centres, has_fills=False)), Frame(zeros, ones, zeros), metric)
 
 
 @compiled
-def assign(
-    ruler: Ruler, pieces: Ints, spans: Ints, centroids: Floats, labels: Ints, slopes: Floats
-) -> Floats:
+def assign(ruler: Ruler, pieces: Ints, spans: Ints, centroids: Floats, labels: Ints, slopes: Floats) -> Floats:
     """Label each span's pieces with their nearest centroid, and return each span's mean distance.
 
     If `slopes` has rows, add the mean's gradient for each centroid to it. All is in local units.
@@ -50,19 +46,14 @@ def assign(
             least, nearest, labels[at] = math.inf, frame.origin, 0
             for child in range(WIDTH):
                 if centroids[node, child, 0] < math.inf:
-                    centroid = add(
-                        divide(read(centroids[node, child], 0, nearest), frame.scale), frame.origin
-                    )
+                    centroid = add(divide(read(centroids[node, child], 0, nearest), frame.scale), frame.origin)
                     distance = distance_to(ruler.pieces, pieces[at], centroid, ruler.metric)
                     if distance < least:
                         least, nearest, labels[at] = distance, centroid, child
             means[node] += share * least * frame.scale[0]
             if len(slopes):
                 slope = distance_and_slope(ruler.pieces, pieces[at], nearest, ruler.metric, 1e-4 * least)[1]
-                write(
-                    slopes[node, labels[at]],
-                    add(read(slopes[node, labels[at]], 0, slope), scale(slope, share)),
-                )
+                write(slopes[node, labels[at]], add(read(slopes[node, labels[at]], 0, slope), scale(slope, share)))
     return means
 
 

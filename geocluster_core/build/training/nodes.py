@@ -48,6 +48,4 @@ class Nodes:
 
     def scores_in_local(self, scores: Floats) -> Floats:
         weights = scores[..., :-1]
-        return np.dstack(
-            [weights, scores[..., -1:] * self.radius - (weights * self.origin).sum(axis=2, keepdims=True)]
-        )
+        return np.dstack([weights, scores[..., -1:] * self.radius - (weights * self.origin).sum(axis=2, keepdims=True)])

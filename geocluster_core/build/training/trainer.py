@@ -12,13 +12,7 @@ from geocluster_core.build import lattice
 from geocluster_core.build.clusters import Level, trained_size
 from geocluster_core.build.recipe import Recipe
 from geocluster_core.build.training.centroids import Projection, train_centroids
-from geocluster_core.build.training.critics import (
-    ELSEWHERE,
-    HIDDEN_EFFORT,
-    Network,
-    train_critics,
-    uncertain_points,
-)
+from geocluster_core.build.training.critics import ELSEWHERE, HIDDEN_EFFORT, Network, train_critics, uncertain_points
 from geocluster_core.build.training.divergence import Ruler, assign
 from geocluster_core.build.training.nodes import Nodes
 from geocluster_core.options import BuildOptions
@@ -41,7 +35,12 @@ def _steady_torch() -> Iterator[None]:
 
 class PaperTrainer:
     def __init__(
-        self, ruler: Ruler, nearest: Callable[[Floats], Ints], options: BuildOptions, recipe: Recipe, report: Callable[[float], None]
+        self,
+        ruler: Ruler,
+        nearest: Callable[[Floats], Ints],
+        options: BuildOptions,
+        recipe: Recipe,
+        report: Callable[[float], None],
     ) -> None:
         """`nearest` gives the piece that is nearest to each local point."""
         self._ruler, self._nearest, self._options, self._recipe = ruler, nearest, options, recipe
@@ -57,7 +56,9 @@ class PaperTrainer:
         ancestors = scores[parents].reshape(len(parents), -1, scores.shape[2])
         projection = Projection(nodes, nodes.scores_in_frames(ancestors), taken)
         centroids, start = level.centroids, nodes.to_frames(level.centroids)
-        centroids[:] = nodes.to_local(train_centroids(start, nodes, self._ruler, projection, self._recipe, self._random))
+        centroids[:] = nodes.to_local(
+            train_centroids(start, nodes, self._ruler, projection, self._recipe, self._random)
+        )
 
         if self._options.lattice and not self._levels:
             self._lattice = lattice.fit(level.centres)

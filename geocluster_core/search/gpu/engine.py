@@ -53,7 +53,7 @@ class GpuEngine(Engine):
 
     def descend(self, batch: Batch, sieve: Sieve) -> None:
         viewed, order = self._viewed(batch)
-        self._launch(kernels.descend, viewed, order)
+        self._launch(kernels.drive_descent, viewed, order)
         self._launch(kernels.DRIVERS[walk_nearest], viewed, self._open_view, order)
 
     def launch(self, search: Search, batch: Batch, more: Sieve | Details) -> None:

@@ -9,7 +9,7 @@ from numba import cuda
 from geocluster_core.arrays import Ints
 from geocluster_core.jit import kernel, named
 from geocluster_core.search.batch import Batch, Sieve
-from geocluster_core.search.descend import enter, local_of, scan, step
+from geocluster_core.search.descend import descend, local_of
 from geocluster_core.search.describe import Details
 from geocluster_core.search.engine import SEARCHES, Search
 from geocluster_core.search.order import bucket_of
@@ -41,15 +41,10 @@ def fill_buckets(tree: Tree, batch: Batch, ends: Ints, seats: Ints, order: Ints)
 
 
 @entry_point
-def descend(tree: Tree, batch: Batch, order: Ints) -> None:
+def drive_descent(tree: Tree, batch: Batch, order: Ints) -> None:
     thread = cuda.grid(1)
     if thread < len(batch.points):
-        point = _point_of(order, thread)
-        local = local_of(tree, batch, point)
-        link = enter(tree, local)
-        while link >= 0:
-            link = step(tree, link, local)
-        scan(tree, batch, point, link)
+        descend(tree, batch, _point_of(order, thread))
 
 
 def _driver(search: Search) -> Any:
@@ -57,7 +52,7 @@ def _driver(search: Search) -> Any:
     @named(f"drive_{search.__name__}")
     def drive(tree: Tree, batch: Batch, more: Sieve | Details, order: Ints) -> None:
         slots, bounds = cuda.local.array(STACK, np.int32), cuda.local.array(STACK, np.float64)
-        stack = Stack(slots, bounds, cuda.local.array(VALUES, np.float64))
+        stack = Stack(slots, bounds, cuda.local.array(VALUES, np.float64), -1)
         thread = cuda.grid(1)
         if thread < len(batch.points):
             search(tree, batch, more, _point_of(order, thread), stack)

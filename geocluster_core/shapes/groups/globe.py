@@ -80,9 +80,7 @@ def _fit(starts: Floats, stops: Floats, edges: Edges) -> tuple[Floats, Floats, F
     for way, truth in ((0.25, points_at(early)), (0.75, points_at(late))):
         errors.append(_parabola(start, middle, stop, way) - truth)
         if edges != "linear":
-            errors.append(
-                points_at(_parabola(starts, _beside(middles, starts), _beside(stops, starts), way)) - truth
-            )
+            errors.append(points_at(_parabola(starts, _beside(middles, starts), _beside(stops, starts), way)) - truth)
     bulge = np.linalg.norm(bulges, axis=1)
     bulges[bulge < STRAIGHT] = 0
     shallow = bulge < np.maximum(STRAIGHT, SHALLOW * np.linalg.norm(stop - start, axis=1))
@@ -174,9 +172,7 @@ def _wrapping_regions(rings: Rings) -> tuple[Geometries, Ints]:
     wraps = -np.round((vertices[_following(rings.rings), 0] - vertices[:, 0]) / 360)
     polygons = rings.polygons[rings.rings]
     for place in np.flatnonzero(np.isin(rings.polygons[shells], polygons[wraps != 0])):
-        members = (
-            rings.rings == ring for ring in np.unique(rings.rings[polygons == rings.polygons[shells[place]]])
-        )
+        members = (rings.rings == ring for ring in np.unique(rings.rings[polygons == rings.polygons[shells[place]]]))
         shell, *holes = (_enclosed(vertices[member], wraps[member]) for member in members)
         areas[place] = shapely.difference(shell, shapely.union_all(holes)) if holes else shell
     return areas, shells
@@ -192,7 +188,5 @@ def _enclosed(vertices: Floats, wraps: Floats) -> Any:
         line = np.concatenate(copies)
         pole = np.copysign(90, laps * np.trapezoid(np.sin(np.radians(line[:, 1])), line[:, 0]))
         copies = [np.concatenate([line, [(line[-1, 0], pole), (line[0, 0], pole)]])]
-    areas = [
-        untangled(shapely.Polygon(copy)) for copy in copies if len(copy) > 2
-    ]
+    areas = [untangled(shapely.Polygon(copy)) for copy in copies if len(copy) > 2]
     return shapely.union_all(shapely.intersection(areas, shapely.box(-180, -90, 180, 90)))

@@ -21,9 +21,7 @@ class Hulls:
     dimensions: int = 3
 
     def __post_init__(self) -> None:
-        checks.finite(
-            np.concatenate(self.clouds), self.rows.repeat(list(map(len, self.clouds))), "a coordinate"
-        )
+        checks.finite(np.concatenate(self.clouds), self.rows.repeat(list(map(len, self.clouds))), "a coordinate")
 
     def lots(self, hollow: bool) -> Iterator[Lot]:
         surfaces, solid = zip(*map(_surface, self.clouds), strict=True)

@@ -69,7 +69,5 @@ def triangulate(areas: Geometries, labels: Ints) -> tuple[Floats, Ints]:
 
     parts, sources = simple_parts(areas)
     solid = shapely.get_type_id(parts) == shapely.GeometryType.POLYGON
-    corners, owners = shapely.get_coordinates(
-        shapely.constrained_delaunay_triangles(parts[solid]), return_index=True
-    )
+    corners, owners = shapely.get_coordinates(shapely.constrained_delaunay_triangles(parts[solid]), return_index=True)
     return in_order(corners.reshape(-1, 4, 2)[:, :3]), labels[sources[solid][owners[::4]]]

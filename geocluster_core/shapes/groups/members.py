@@ -42,7 +42,7 @@ class Members:
             raise InputError("hollow does not apply to a family: its function says what the distance is")
         geometry = np.hstack([np.zeros((len(self.rows), 2 * axes)), self.parameters])
         codes, numbers = np.zeros(len(self.rows), np.int8), np.zeros(len(self.rows), np.int32)
-        pieces = family.form(geometry, codes, numbers, numbers, codes, np.zeros(len(self.rows)), False, False)
+        pieces = family.form(geometry, codes, numbers, numbers, codes, np.zeros(len(self.rows)))
         try:
             _find_each(pieces, START[:axes], 0 if family.bounds else 60)
         except NumbaError as error:

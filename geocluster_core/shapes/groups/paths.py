@@ -35,9 +35,7 @@ class Paths:
         if self.dimensions == 3:
             flatten = "; pass drop_z=True to ignore heights"
             checks.refuse(self.polygons != NO_POLYGON, self.rows, "polygons are 2D, but this has Z" + flatten)
-            checks.refuse(
-                np.full(len(self.rows), bool(self.globe)), self.rows, "Z with a geographic crs" + flatten
-            )
+            checks.refuse(np.full(len(self.rows), bool(self.globe)), self.rows, "Z with a geographic crs" + flatten)
         if self.globe:
             checks.refuse(
                 np.abs(self.vertices) > checks.MAX_DEGREES,
@@ -85,20 +83,12 @@ class Paths:
                 corners, rings_filled = triangulate(*regions(rings))
                 yield fills(corners, self.rows[rings_filled], hollow)
 
-    def _outline(
-        self, paths: Ints, parts: Ints, starts: Floats, stops: Floats, bulges: Floats | None = None
-    ) -> Lot:
+    def _outline(self, paths: Ints, parts: Ints, starts: Floats, stops: Floats, bulges: Floats | None = None) -> Lot:
         rows, backward = self.rows[paths], comes_after(starts, stops)
         steps = stops - starts
         lengths = np.sqrt(np.einsum("ij,ij->i", steps, steps))
         before = lengths.cumsum() - lengths
-        along = np.where(
-            self.sizes[paths] > 1, before - before[run_starts(rows)] + lengths * backward, np.nan
-        )
+        along = np.where(self.sizes[paths] > 1, before - before[run_starts(rows)] + lengths * backward, np.nan)
         swap = backward[:, None]
-        columns = [
-            np.where(swap, stops, starts),
-            np.where(swap, starts, stops),
-            *([] if bulges is None else [bulges]),
-        ]
+        columns = [np.where(swap, stops, starts), np.where(swap, starts, stops), *([] if bulges is None else [bulges])]
         return Lot(ARC if self.globe else SEGMENT, np.hstack(columns), rows, parts, 1 - 2 * backward, along)

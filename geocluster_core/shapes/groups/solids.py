@@ -42,9 +42,7 @@ class _Posed:
         checks.lengths(self.sizes, self.rows, "a size or radius")
         checks.finite(self.rotations, self.rows, "the rotation")
         if self.dimensions == 3:
-            checks.refuse(
-                np.linalg.norm(self.rotations, axis=1) == 0, self.rows, "the rotation's quaternion is zero"
-            )
+            checks.refuse(np.linalg.norm(self.rotations, axis=1) == 0, self.rows, "the rotation's quaternion is zero")
 
     @property
     def dimensions(self) -> int:
@@ -54,17 +52,13 @@ class _Posed:
         """Each shape's unit axes, as rows. Quarter turns come out exact."""
         if self.dimensions == 2:
             angles = np.radians(self.rotations % 360)
-            axes = np.stack(
-                [np.cos(angles), np.sin(angles), -np.sin(angles), np.cos(angles)], axis=1
-            ).reshape(-1, 2, 2)
+            axes = np.stack([np.cos(angles), np.sin(angles), -np.sin(angles), np.cos(angles)], axis=1).reshape(-1, 2, 2)
         else:
             units = self.rotations / np.linalg.norm(self.rotations, axis=1, keepdims=True)
             vector, scalar = units[:, None, :3], units[:, None, 3:]
             twist = 2 * np.cross(vector, np.eye(3))
             axes = np.eye(3) + scalar * twist + np.cross(vector, twist)
-        return np.where(
-            np.abs(axes - axes.round()).max(axis=(1, 2), keepdims=True) < 1e-15, axes.round(), axes
-        )
+        return np.where(np.abs(axes - axes.round()).max(axis=(1, 2), keepdims=True) < 1e-15, axes.round(), axes)
 
 
 class Boxes(_Posed):
@@ -74,9 +68,7 @@ class Boxes(_Posed):
             signs = np.array(list(product((-1, 1), repeat=self.dimensions)))
             corners = self.centers[:, None] + (signs * half[:, None]) @ axes
             faces = corners[:, FACES[self.dimensions]]
-            yield from Meshes(faces.reshape(-1, 3, self.dimensions), self.rows.repeat(faces.shape[1])).lots(
-                hollow
-            )
+            yield from Meshes(faces.reshape(-1, 3, self.dimensions), self.rows.repeat(faces.shape[1])).lots(hollow)
             return
         aligned = (axes == axes.round()).all(axis=(1, 2))
         reach = np.einsum("ij,ijk->ik", half, np.abs(axes))
@@ -89,9 +81,7 @@ class Ellipses(_Posed):
     def lots(self, hollow: bool) -> Iterator[Lot]:
         longest = self.sizes.max(axis=1, keepdims=True)
         radii, sized = np.maximum(self.sizes, THINNEST * longest), longest[:, 0] > 1e-100
-        geometry = np.hstack(
-            [np.full_like(longest, hollow), self.centers, radii, self._axes().reshape(len(radii), -1)]
-        )
+        geometry = np.hstack([np.full_like(longest, hollow), self.centers, radii, self._axes().reshape(len(radii), -1)])
         yield Lot(ELLIPSE, geometry[sized], self.rows[sized], turns=int(hollow))
         yield Lot(POINT, self.centers[~sized], self.rows[~sized])
 
@@ -115,8 +105,6 @@ class Capsules:
         return int(self.a.shape[1])
 
     def lots(self, hollow: bool) -> Iterator[Lot]:
-        ends = np.where(
-            comes_after(self.a, self.b)[:, None], np.hstack([self.b, self.a]), np.hstack([self.a, self.b])
-        )
+        ends = np.where(comes_after(self.a, self.b)[:, None], np.hstack([self.b, self.a]), np.hstack([self.a, self.b]))
         geometry = np.column_stack([np.full(len(ends), hollow), self.radii, ends])
         yield Lot(CAPSULE, geometry, self.rows, turns=int(hollow))

@@ -42,11 +42,7 @@ def _curved_offset(a: Vector, b: Vector, bulge: Vector, point: Vector) -> Vector
 def offset(piece: Floats, point: Vector, metric: int) -> Vector:
     a, b = segment.ends(piece, point)
     bulge = _bulge(piece)
-    return (
-        _curved_offset(a, b, bulge, point)
-        if dot(bulge, bulge) > 0
-        else segment.segment_offset(a, b, point, L2)
-    )
+    return _curved_offset(a, b, bulge, point) if dot(bulge, bulge) > 0 else segment.segment_offset(a, b, point, L2)
 
 
 @kernel

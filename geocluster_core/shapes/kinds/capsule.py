@@ -6,16 +6,7 @@ from geocluster_core.shapes.kinds import segment
 from geocluster_core.shapes.kinds.contact import HOLLOW, face_count, face_of, outline_dent, touch
 from geocluster_core.shapes.kinds.kind import Kind
 from geocluster_core.shapes.metrics import L2, dual_norm, shorter, steepest
-from geocluster_core.shapes.vectors import (
-    Vector,
-    dot,
-    fraction,
-    length,
-    perpendicular,
-    scale,
-    subtract,
-    uniform,
-)
+from geocluster_core.shapes.vectors import Vector, dot, fraction, length, perpendicular, scale, subtract, uniform
 
 RADIUS, SPINE = 1, 2
 
@@ -36,13 +27,9 @@ def _by_contact(piece: Floats, point: Vector, best: Vector, inside: bool, metric
             met, normal = touch(from_end, face_of(face, metric, point), axis)
             if met and inside:
                 gap = radius + max(dot(subtract(a, point), normal), dot(subtract(b, point), normal))
-                best = shorter(
-                    best, scale(steepest(normal, metric), -gap / dual_norm(normal, metric)), metric
-                )
+                best = shorter(best, scale(steepest(normal, metric), -gap / dual_norm(normal, metric)), metric)
             elif met:
-                best = shorter(
-                    best, segment.offset(spine, subtract(point, scale(normal, radius)), metric), metric
-                )
+                best = shorter(best, segment.offset(spine, subtract(point, scale(normal, radius)), metric), metric)
     return best
 
 

@@ -21,9 +21,7 @@ HOLLOW = 0
 
 def _faces() -> Floats:
     """By metric and face: a point of the face, then up to two directions within it. Faces in 2D come first."""
-    patterns = sorted(
-        (signs for signs in product((0, 1, -1), repeat=3) if any(signs)), key=lambda s: s[2] != 0
-    )
+    patterns = sorted((signs for signs in product((0, 1, -1), repeat=3) if any(signs)), key=lambda s: s[2] != 0)
     table = np.zeros((3, len(patterns), 3, 3))
     for face, pattern in enumerate(np.array(patterns)):
         corners = np.diag(pattern)[pattern != 0]

@@ -86,9 +86,7 @@ def offset(piece: Floats, point: Vector, metric: int) -> Vector:
 @kernel
 def support(piece: Floats, direction: Vector) -> float:
     centre, radii = ends(piece[1:], direction)
-    return dot(centre, direction) + length(
-        multiply(radii, into_axes(piece, _axes_column(direction), direction))
-    )
+    return dot(centre, direction) + length(multiply(radii, into_axes(piece, _axes_column(direction), direction)))
 
 
 @kernel

@@ -7,17 +7,7 @@ from geocluster_core.shapes.kinds.kind import Kind
 from geocluster_core.shapes.kinds.segment import ends, segment_offset
 from geocluster_core.shapes.kinds.triangle import triangle_offset
 from geocluster_core.shapes.metrics import L2, shorter
-from geocluster_core.shapes.vectors import (
-    Vector,
-    absolute,
-    add,
-    dot,
-    into_axes,
-    out_of_axes,
-    read,
-    scale,
-    subtract,
-)
+from geocluster_core.shapes.vectors import Vector, absolute, add, dot, into_axes, out_of_axes, read, scale, subtract
 
 
 @kernel
@@ -35,9 +25,7 @@ def _face_offset(piece: Floats, side: int, from_face: Vector, metric: int) -> Ve
     second = _half_side(piece, side + 2, from_face)
     diagonal, best = add(first, second), from_face
     for corner in (subtract(first, second), subtract(second, first)):
-        best = shorter(
-            best, triangle_offset(scale(diagonal, -1.0), corner, diagonal, from_face, metric), metric
-        )
+        best = shorter(best, triangle_offset(scale(diagonal, -1.0), corner, diagonal, from_face, metric), metric)
     return best
 
 

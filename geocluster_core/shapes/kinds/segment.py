@@ -4,7 +4,7 @@ from geocluster_core.arrays import Floats
 from geocluster_core.jit import kernel, routine
 from geocluster_core.shapes.kinds.kind import Kind
 from geocluster_core.shapes.metrics import L1, L2, shorter
-from geocluster_core.shapes.vectors import Vector, dot, fraction, read, subtract
+from geocluster_core.shapes.vectors import Vector, dot, fraction, read, scale, subtract
 
 
 @kernel
@@ -15,8 +15,10 @@ def ends(piece: Floats, like: Vector) -> tuple[Vector, Vector]:
 @kernel
 def _part_way(from_a: Vector, from_b: Vector, edge: Vector, part: float, whole: float) -> Vector:
     """The offset from `part / whole` of the way along. At either end it is exact, and `whole` may be 0."""
-    between = subtract(from_a, fraction(edge, max(part, 0.0), max(whole, 1e-300)))
-    return from_b if part >= whole else between
+    ahead, span = max(part, 0.0), max(whole, 1e-300)
+    # Lines cross in the plane, and should tie there. In space, triangles cannot afford the divisions.
+    step = fraction(edge, ahead, span) if len(edge) == 2 else scale(edge, ahead / span)
+    return from_b if part >= whole else subtract(from_a, step)
 
 
 @routine
@@ -27,9 +29,7 @@ def _best_kink(from_a: Vector, from_b: Vector, edge: Vector, best: Vector, metri
         axis, other = kink % axes, (kink + 1) % axes
         sign = 0.0 if metric == L1 else 1.0 if kink < axes * (axes - 1) // 2 else -1.0
         part, whole = from_a[axis] + sign * from_a[other], edge[axis] + sign * edge[other]
-        best = shorter(
-            best, _part_way(from_a, from_b, edge, part if whole >= 0 else -part, abs(whole)), metric
-        )
+        best = shorter(best, _part_way(from_a, from_b, edge, part if whole >= 0 else -part, abs(whole)), metric)
     return best
 
 

@@ -141,9 +141,7 @@ class Jobs:
         with self.store.locked():
             sequence = max((job.sequence for job in self.pending()), default=0) + 1
             now = datetime.now(UTC)
-            return self._write(
-                Job(id=workspace.id, index=name, created=now, sequence=sequence, request_id=request_id)
-            )
+            return self._write(Job(id=workspace.id, index=name, created=now, sequence=sequence, request_id=request_id))
 
     def claim(self, most_attempts: int) -> tuple[Job, Workspace] | None:
         """Start the oldest job that nobody holds and that no earlier upload to its name is ahead of."""
@@ -172,9 +170,7 @@ class Jobs:
                 return job
             if report.info:
                 file = self._work / job.id / OUTPUT
-                return self._succeed(
-                    job, self.store.publish(job.index, file, job.id, report.info, report.seconds)
-                )
+                return self._succeed(job, self.store.publish(job.index, file, job.id, report.info, report.seconds))
             if report.error:
                 return self._end(job, "failed", error=report.error)
             return self._write(replace(job, status="enqueued"))

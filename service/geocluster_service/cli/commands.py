@@ -55,10 +55,7 @@ def info(
     store = Store(models)
     if name is None:
         for each in store.names():
-            states = [
-                f"version {version.number}\t{version.info.shapes:,} shapes"
-                for version in store.versions(each)
-            ]
+            states = [f"version {version.number}\t{version.info.shapes:,} shapes" for version in store.versions(each)]
             typer.echo(f"{each}\t{states[0] if states else 'damaged'}")
         return
     version = store.pointer(name).current

@@ -26,9 +26,7 @@ def with_flags(command: Command) -> Command:
     @wraps(command)
     def run(**given: Any) -> None:
         for name, kind in groups.items():
-            values = {
-                field: value for field in kind.__struct_fields__ if (value := given.pop(field)) is not None
-            }
+            values = {field: value for field in kind.__struct_fields__ if (value := given.pop(field)) is not None}
             given[name] = kind.parse(values, strict=False)
         command(**given)
 
@@ -36,9 +34,7 @@ def with_flags(command: Command) -> Command:
     for kind in groups.values():
         struct = types.type_info(kind)
         assert isinstance(struct, types.StructType)
-        parameters += [
-            flag(field, from_environment=issubclass(kind, WorkerSettings)) for field in struct.fields
-        ]
+        parameters += [flag(field, from_environment=issubclass(kind, WorkerSettings)) for field in struct.fields]
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
@@ -54,14 +50,10 @@ def flag(field: types.Field, from_environment: bool) -> inspect.Parameter:
     option = typer.Option(
         f"--{field.name.replace('_', '-')}",
         help=(described.extra_json_schema or {})["description"],
-        metavar="|".join(map(str, kind.values))
-        if isinstance(kind, types.LiteralType)
-        else metavars.get(type(kind)),
+        metavar="|".join(map(str, kind.values)) if isinstance(kind, types.LiteralType) else metavars.get(type(kind)),
         envvar=f"GEOCLUSTER_{field.name.upper()}" if from_environment else None,
         show_envvar=False,
     )
     annotation = Annotated[bool | None if switch else str | None, option]  # type: ignore[valid-type]
     default = None if switch or field.default is None else str(field.default)
-    return inspect.Parameter(
-        field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
-    )
+    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

@@ -54,9 +54,7 @@ def query(
         str | None, typer.Option(metavar="COLUMN", help="Leave out the shape with this id, for each point")
     ] = None,
     device: Annotated[Device, typer.Option(help="Where to search")] = "auto",
-    ray: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster; local starts one")
-    ] = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster; local starts one")] = None,
     *,
     asking: QueryFlags,
     reading: FileOptions,

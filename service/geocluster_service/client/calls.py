@@ -160,13 +160,9 @@ class Calls(Generic[Http]):
             with Path(shapes).open("rb") as file:
                 return (yield from self._send("POST", "/index", params=params, files={"file": file}))
         if not isinstance(shapes, list | tuple | dict):
-            raise InputError(
-                f"shapes must be a path, a list of records or GeoJSON, not {type(shapes).__name__}"
-            )
+            raise InputError(f"shapes must be a path, a list of records or GeoJSON, not {type(shapes).__name__}")
         try:
-            body = msgspec.json.encode(
-                shapes if isinstance(shapes, dict) else {"shapes": shapes}, enc_hook=plain
-            )
+            body = msgspec.json.encode(shapes if isinstance(shapes, dict) else {"shapes": shapes}, enc_hook=plain)
         except TypeError as error:
             raise InputError(f"shapes: {error}") from None
         return (yield from self._send("POST", "/index", params=params, content=body))

@@ -36,15 +36,11 @@ class Question:
 
     def _per_point(self, values: Any, name: str) -> Sequence[Any]:
         try:
-            listed = msgspec.to_builtins(
-                list(values) if isinstance(values, range) else values, enc_hook=plain
-            )
+            listed = msgspec.to_builtins(list(values) if isinstance(values, range) else values, enc_hook=plain)
         except TypeError as error:
             raise InputError(f"{name}: {error}") from None
         if not isinstance(listed, list | tuple) or len(listed) != len(self.points):
-            raise InputError(
-                f"{name} must be a list with one value for each of the {len(self.points)} points"
-            )
+            raise InputError(f"{name} must be a list with one value for each of the {len(self.points)} points")
         return listed
 
 

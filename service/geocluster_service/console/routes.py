@@ -63,9 +63,7 @@ async def drawing(service: TheService, name: str) -> Response:
 async def regions(service: TheService, name: str, window: str = "") -> Response:
     asked = decoded(msgspec.json.Decoder(Window).decode, window, "window")
     served = await service.catalog.find(name)
-    return Response(
-        await asyncio.wrap_future(_painter.submit(_regions, served, asked)), media_type=MEDIA_TYPE
-    )
+    return Response(await asyncio.wrap_future(_painter.submit(_regions, served, asked)), media_type=MEDIA_TYPE)
 
 
 def _drawing(served: Served) -> bytes:

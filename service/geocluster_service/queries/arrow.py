@@ -34,9 +34,7 @@ class ArrowQuery(Query):
             raise InputError(f"the body is not an Arrow stream: {error}") from None
         if len(set(names)) < len(names):
             raise InputError("two columns have the same name")
-        self.per_point = {
-            name: self._table[name] for name in names if name == "exclude" or name.startswith(MATCH)
-        }
+        self.per_point = {name: self._table[name] for name in names if name == "exclude" or name.startswith(MATCH)}
         self.count = len(self._table)
 
     def points(self, info: IndexInfo) -> NDArray[np.float64]:
@@ -86,9 +84,7 @@ def is_compressed(message: pa.Message) -> bool:
     for slot in slots:
         layout = table - unpack_from("<i", data, table)[0]
         entry = 4 + 2 * slot
-        offset = (
-            unpack_from("<H", data, layout + entry)[0] if entry < unpack_from("<H", data, layout)[0] else 0
-        )
+        offset = unpack_from("<H", data, layout + entry)[0] if entry < unpack_from("<H", data, layout)[0] else 0
         if not offset:
             return False
         table += offset + unpack_from("<I", data, table + offset)[0]

@@ -105,9 +105,7 @@ class Batcher:
             room -= waiting.size
         return batch
 
-    async def _answer_batch(
-        self, served: Served, kind: int, batch: list[Waiting], on_loop: bool = False
-    ) -> None:
+    async def _answer_batch(self, served: Served, kind: int, batch: list[Waiting], on_loop: bool = False) -> None:
         if not batch:
             return
         try:

@@ -23,9 +23,7 @@ from geocluster_service.web.exchange import Exchange
 T = TypeVar("T")
 
 LIGHT_BYTES = 2**17
-KINDS: dict[bytes, type[Query]] = {
-    kind.media_type: kind for kind in (JsonQuery, NpyQuery, ArrowQuery, PackedQuery)
-}
+KINDS: dict[bytes, type[Query]] = {kind.media_type: kind for kind in (JsonQuery, NpyQuery, ArrowQuery, PackedQuery)}
 
 
 class QueryEndpoint:
@@ -85,9 +83,7 @@ class QueryEndpoint:
         if query.count > settings.max_points:
             raise LimitError(f"the query has {query.count:,} points; max_points is {settings.max_points:,}")
         if results > settings.max_results:
-            raise LimitError(
-                f"the query asks for {results:,} matches; max_results is {settings.max_results:,}"
-            )
+            raise LimitError(f"the query asks for {results:,} matches; max_results is {settings.max_results:,}")
         ticket.cover(results)
 
     def _aside(self, step: Callable[..., T], *arguments: Any) -> Awaitable[T]:

@@ -162,6 +162,4 @@ def column(result: Found | Within, name: str) -> Any:
     if isinstance(result, Within) or result.rows.min(initial=0) < 0:
         return result.lists(name)
     values = getattr(result, name)
-    return (
-        list(zip(*values.T.tolist(), strict=True)) if values.dtype == object else np.ascontiguousarray(values)
-    )
+    return list(zip(*values.T.tolist(), strict=True)) if values.dtype == object else np.ascontiguousarray(values)

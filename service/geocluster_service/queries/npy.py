@@ -55,8 +55,6 @@ def view(body: bytes) -> NDArray[Any]:
             raise ValueError(f"it holds {dtype} in shape {shape}")
         if math.prod(shape) * dtype.itemsize != len(body) - file.tell():
             raise ValueError(f"its length does not fit its shape {shape}")
-        return np.frombuffer(body, dtype, offset=file.tell()).reshape(
-            shape, order="F" if fortran_order else "C"
-        )
+        return np.frombuffer(body, dtype, offset=file.tell()).reshape(shape, order="F" if fortran_order else "C")
     except (ValueError, TypeError, IndexError, SyntaxError, TokenError) as error:
         raise InputError(f"the body is not a .npy array of points: {error}") from None

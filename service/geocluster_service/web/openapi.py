@@ -44,9 +44,7 @@ class Query(QueryOptions, frozen=True, kw_only=True):
     index: str = "default"
     points: list[Point]
     exclude: Annotated[Exclude, Meta(description="For each point, an id to leave out")] | None = None
-    match: Annotated[Match, Meta(description="For each point, a value that a property must have")] | None = (
-        None
-    )
+    match: Annotated[Match, Meta(description="For each point, a value that a property must have")] | None = None
 
 
 class Answer(msgspec.Struct, kw_only=True):
@@ -77,9 +75,7 @@ def in_query_string(schemas: Json) -> list[Json]:
     parameters = []
     for name, full in schemas.items():
         schema = {key: value for key, value in full.get("anyOf", [full])[0].items() if key != "default"}
-        form = (
-            {"content": {"application/json": {"schema": schema}}} if name == "where" else {"schema": schema}
-        )
+        form = {"content": {"application/json": {"schema": schema}}} if name == "where" else {"schema": schema}
         parameters.append({"name": name, "in": "query", "description": schema.get("description", ""), **form})
     return parameters
 

@@ -158,9 +158,7 @@ async def liveness() -> Response:
 async def readiness(service: TheService) -> Response:
     """Fails until the indexes found at start have been loaded, and while the server stops."""
     if service.draining or not service.catalog.ready:
-        raise RefusalError(
-            "not_ready", "the server is stopping" if service.draining else "indexes are loading"
-        )
+        raise RefusalError("not_ready", "the server is stopping" if service.draining else "indexes are loading")
     return await liveness()
 
 
