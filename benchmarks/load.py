@@ -20,7 +20,9 @@ SCRIPT = """
 local requests, turn = {}, 0
 init = function(args)
   for number = 3, #args do
-    local body = io.open(args[number], "rb"):read("*a")
+    local file = io.open(args[number], "rb")
+    local body = file:read("*a")
+    file:close()
     requests[#requests + 1] = wrk.format("POST", args[1], {["Content-Type"] = args[2]}, body)
   end
 end
@@ -78,7 +80,7 @@ def closed_loop(url, media_type, bodies, connections, folder):
     ]
     printed = subprocess.check_output([*wrk, url, "--", "/query", media_type, *paths], text=True)
     rate, median, p99, failures = map(float, printed.splitlines()[-1].split())
-    if failures:
+    if failures or not rate:
         raise AssertionError(f"{failures:.0f} requests failed")
     return Load(rate, median / 1e3, p99 / 1e3)
 

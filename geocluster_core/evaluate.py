@@ -58,7 +58,7 @@ def uniform_points(index: Index, count: int, seed: int = 0, scale: float = 1.0) 
 def _distances(index: Index, points: Floats, **options: Any) -> Floats:
     """Straight from the engine, which also ranks a family that offers no exact queries, by measuring every shape."""
     plan = Plan.of(QueryOptions(**options), index.info, filtered=False)
-    return np.asarray(CpuEngine(index.tree).nearest(points, OPEN_SIEVE, plan)["distances"])
+    return np.asarray(CpuEngine(index.tree).nearest(np.ascontiguousarray(points, float), OPEN_SIEVE, plan)["distances"])
 
 
 def accuracy(index: Index, points: Floats, probes: int = 1) -> float:

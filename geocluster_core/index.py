@@ -41,6 +41,7 @@ class Index:
         self._filters = Filters(catalog, self.tree.pieces.rows)
         self._system = Crs(self.info.crs, self.info.unit, self.info.geographic)
         self._family = None if self.info.family is None else families.find(self.info.family)
+        self._usual_plan = Plan.of(_DEFAULTS, self.info, filtered=False)
         self._lookups = {"ids": catalog.ids_at}
         self._lookups_with_properties = {"ids": catalog.ids_at, "properties": catalog.properties_at}
 
@@ -159,7 +160,8 @@ class Index:
     def run(self, request: Request, max_results: int | None = None) -> Found | Within:
         """Answer a prepared request. A radius query that finds over `max_results` raises `LimitError`."""
         options, sieve = request.options, request.sieve
-        plan = Plan.of(options, self.info, filtered=sieve is not OPEN_SIEVE)
+        filtered = sieve is not OPEN_SIEVE
+        plan = self._usual_plan if options is _DEFAULTS and not filtered else Plan.of(options, self.info, filtered)
         columns, device = self._placement.run(request.points, sieve, plan, max_results)
         lookups = self._lookups_with_properties if "properties" in options.fields else self._lookups
         result = Found if options.radius is None else Within

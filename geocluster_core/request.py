@@ -34,6 +34,8 @@ class Request:
         return len(self.points)
 
     def __getitem__(self, points: slice) -> Self:
+        if points.step not in (None, 1):
+            raise ValueError("a request is sliced without a step")
         return type(self)(self.points[points], self.options, for_points(self.sieve, points), self.key)
 
     @classmethod

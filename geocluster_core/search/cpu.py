@@ -1,6 +1,7 @@
 """The CPU driver: serial kernels over shares of a batch, in a pool of threads."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from geocluster_core.results import Array
 from geocluster_core.search.batch import OPEN_SIEVE, UNANSWERED, Batch, Sieve
 from geocluster_core.search.descend import local_of
 from geocluster_core.search.describe import Details
+from geocluster_core.search.direct import Direct
 from geocluster_core.search.engine import SEARCHES, Engine, Plan, Search
 from geocluster_core.search.order import BUCKET_BITS, bucket_of
 from geocluster_core.search.prefetch import prefetch
@@ -24,7 +26,9 @@ from geocluster_core.threads import each, shares, usable_cores
 # Fewer points than these do not repay a second thread.
 THREADED_DESCENT, THREADED_SEARCH = 8192, 512
 LOOKAHEAD = 4
+# A descent is sorted only if the pieces outgrow the cache.
 CACHE_BYTES = 2_000_000
+IN_ORDER = np.arange(THREADED_DESCENT, dtype=np.uint32)
 LARGEST_SHARE = 1 << 19
 
 
@@ -79,14 +83,16 @@ class CpuEngine(Engine):
     def __init__(self, tree: Tree, threads: int | None = None) -> None:
         super().__init__(tree)
         self.threads = threads or usable_cores()
-        self._sorts = tree.pieces.geometry.nbytes > CACHE_BYTES
+        self._descend_tiles = Direct(descend_tiles)
+        self._drivers = {search: Direct(driver) for search, driver in DRIVERS.items()}
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return np.empty(shape, dtype)
 
     def outputs(self, count: int, columns: int) -> tuple[Array, Array, Array]:
         if count < THREADED_DESCENT:
-            return super().outputs(count, columns)
+            shape = count, columns
+            return np.empty(shape, np.int64), np.empty(shape), np.empty(shape, np.int32)
         # One large block gets huge pages and is reused by the allocator; three are faulted in anew each time.
         size = count * columns
         block = np.empty(5 * size, np.int32)
@@ -95,21 +101,20 @@ class CpuEngine(Engine):
         return rows, distances, hits
 
     def descend(self, batch: Batch, sieve: Sieve) -> None:
-        def work(start: int, stop: int) -> None:
-            # Sorting pays only where long lists reach into more geometry than the cache holds.
-            if stop - start >= THREADED_DESCENT and self._sorts:
-                order = in_morton_order(self.tree, batch, start, stop)
-            else:
-                order = np.arange(start, stop, dtype=np.uint32)
-            if descend_tiles(self.tree, batch, order):
-                DRIVERS[walk_nearest](self.tree, batch, sieve, start, stop)
+        self._share_out(self._descend_share, THREADED_DESCENT, batch, sieve)
 
-        self._share_out(work, len(batch.points), THREADED_DESCENT)
+    def _descend_share(self, batch: Batch, sieve: Sieve, start: int, stop: int) -> None:
+        if stop <= len(IN_ORDER):
+            order = IN_ORDER[start:stop]
+        elif self.tree.pieces.geometry.nbytes > CACHE_BYTES:
+            order = in_morton_order(self.tree, batch, start, stop)
+        else:
+            order = np.arange(start, stop, dtype=np.uint32)
+        if self._descend_tiles(self.tree, batch, order):
+            self._drivers[walk_nearest](self.tree, batch, sieve, start, stop)
 
     def launch(self, search: Search, batch: Batch, more: Sieve | Details) -> None:
-        self._share_out(
-            lambda *span: DRIVERS[search](self.tree, batch, more, *span), len(batch.points), THREADED_SEARCH
-        )
+        self._share_out(partial(self._drivers[search], self.tree), THREADED_SEARCH, batch, more)
 
     def likely_nearest(self, places: Floats, metric: int) -> Ints:
         """The piece that is nearest to each place, by a walk that gives up where many nearly tie."""
@@ -123,9 +128,11 @@ class CpuEngine(Engine):
         batch = self._batch(places, Plan(QueryOptions(), metric, descends=True), 1, None)
         return descend_tiles(self.tree, batch, np.arange(len(places), dtype=np.uint32))
 
-    def _share_out(self, work: Callable[[int, int], None], count: int, threaded: int) -> None:
+    def _share_out(self, work: Callable[..., None], threaded: int, batch: Batch, more: Sieve | Details) -> None:
+        """Call `work(batch, more, start, stop)` for every share of the points."""
+        count = len(batch.points)
         if count < threaded:
-            work(0, count)
+            work(batch, more, 0, count)
         else:
             size = min(LARGEST_SHARE, max(threaded // 2, -(-count // self.threads)))
-            each(lambda share: work(share.start, share.stop), shares(count, size), self.threads)
+            each(lambda share: work(batch, more, share.start, share.stop), shares(count, size), self.threads)

@@ -59,18 +59,17 @@ class Engine(ABC):
     def launch(self, search: Search, batch: Batch, more: Sieve | Details) -> None:
         """Run a search for each point."""
 
+    @abstractmethod
     def outputs(self, count: int, columns: int) -> tuple[Array, Array, Array]:
         """A batch's rows, distances and hits."""
-        shape, types = (count, columns), self.library
-        return self.empty(shape, types.int64), self.empty(shape, types.float64), self.empty(shape, types.int32)
 
     def _batch(self, points: Array, plan: Plan, columns: int, reach: float | None) -> Batch:
         options, outputs = plan.options, self.outputs(len(points), columns)
         return Batch(
             points,
             plan.metric,
-            math.inf if reach is None else reach,
-            options.epsilon,
+            math.inf if reach is None else float(reach),
+            float(options.epsilon),
             options.probes if options.mode == "learned" else UNLIMITED,
             *outputs,
         )

@@ -56,7 +56,7 @@ def forge(source, path, choose):
     """Damage an array of an index and give the file a right checksum, so that only validation can tell."""
     arrays = storage.read(source)
     # Other kinds of piece would each be compiled for.
-    name = choose.choice(sorted(set(arrays) - {"kinds"}))
+    name = choose.choice(sorted(name for name, array in arrays.items() if array.size and name != "kinds"))
     array = arrays[name]
     if array.dtype == np.uint8:
         arrays[name] = np.frombuffer(mutated(array.tobytes(), choose), np.uint8)

@@ -51,6 +51,10 @@ class GpuEngine(Engine):
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Tensor:
         return torch.empty(shape, dtype=dtype, device=self.runtime.device)
 
+    def outputs(self, count: int, columns: int) -> tuple[Tensor, Tensor, Tensor]:
+        shape = count, columns
+        return self.empty(shape, torch.int64), self.empty(shape, torch.float64), self.empty(shape, torch.int32)
+
     def descend(self, batch: Batch, sieve: Sieve) -> None:
         viewed, order = self._viewed(batch)
         self._launch(kernels.drive_descent, viewed, order)
