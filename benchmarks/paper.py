@@ -79,7 +79,7 @@ def measures(options):
     by_ratio.plot([2], 95, "k*", label="paper, least mean")
     by_layer.set(title="Figure 5: cuboids", xlabel="layer", ylabel="% correct", xticks=range(1, 5))
     by_ratio.set(title="Figure 6: soft accuracy", xlabel="distance ratio")
-    by_scale.set(title="Figure 8: robustness", xlabel="scale of the area (1 is the data's)", xscale="log")
+    by_scale.set(title="Figure 8: robustness", xlabel="scale of the area (1 is the data's)")
     for axes in (by_layer, by_ratio, by_scale):
         axes.legend(fontsize=7)
     yield Plot("accuracy", drawn)

@@ -84,7 +84,7 @@ def tradeoffs(options):
     by_epsilon.set_xscale("symlog", linthresh=0.01)
     by_epsilon.set(title="The walk against epsilon", xlabel="epsilon", ylabel="million queries/s", yscale="log")
 
-    workload, budgets = WORKLOADS["roads"](options.data), [30_000, 100_000, 300_000, 1_000_000, 3_000_000]
+    workload, budgets = WORKLOADS["roads"](options.data), [100_000, 300_000, 1_000_000, 3_000_000, 10_000_000]
     sample, points = np.split(workload.queries("near"), [20_000])
     for label, variant in {
         "by value": {},

@@ -15,6 +15,9 @@ PEER_SECONDS = 0.3
 
 
 def asking(index, points, **options):
+    if "properties" in options.get("fields", ()):
+        # They are looked up only when they are read.
+        return lambda: index.query(points, **options).properties
     return partial(index.within if "radius" in options else index.query, points, **options)
 
 
@@ -43,8 +46,10 @@ def _check(name, workload, points, theirs, options):
     # Some peers are float32, and the signs of those that use normals are sometimes wrong.
     size = np.ptp(workload.project(np.array(workload.index.info.bounds)), axis=0).max()
     tolerance = 1e-4 if "mesh" in workload.for_peers else 1e-9
+    # An edge that is straight in degrees is centimetres from the one that is straight on the peer's map.
+    bend = 0.05 if workload.distortion else 0
     close = np.isclose(
-        np.reshape(theirs, ours.shape), ours, rtol=tolerance + workload.distortion, atol=tolerance * size
+        np.reshape(theirs, ours.shape), ours, rtol=tolerance + workload.distortion, atol=tolerance * size + bend
     )
     if close.mean() < (0.999 if "mesh" in workload.for_peers else 1):
         raise AssertionError(f"{name} disagrees on {(~close).sum()} of {close.size} answers")

@@ -12,6 +12,7 @@ from geocluster_core.build.prove import Goal, prove
 from geocluster_core.build.recipe import Recipe
 from geocluster_core.options import BuildOptions
 from geocluster_core.search.cpu import CpuEngine
+from geocluster_core.search.soundness import check_clusters
 from geocluster_core.search.tree import WALK, Grid, Tree
 from geocluster_core.shapes.extents import Extents
 from geocluster_core.shapes.families import Family
@@ -79,6 +80,8 @@ def _stage(progress: Progress, name: str, start: float, stop: float) -> Callable
 
 def _walkable(pieces: Pieces, boxes: Floats, domain: Domain, hierarchy: Hierarchy) -> Tree:
     """A tree with no shortlists yet, so that every exact query walks."""
+    # A recipe with a weak cap could nest clusters deeper than a search can follow.
+    check_clusters(hierarchy.clusters, len(hierarchy.order))
     frame, critics = domain.frame, hierarchy.critics()
     pieces = reordered(pieces, hierarchy.order)
     mark_single_shapes(hierarchy.clusters, pieces.rows)

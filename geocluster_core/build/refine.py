@@ -24,6 +24,8 @@ from geocluster_core.shapes.vectors import Vector, larger, largest, read, scale,
 STEP_COST, CUT_BYTES, BYTES_PER_PIECE = 2.0, 80, 6
 # What a walk costs beyond a scan: nanoseconds, and distances for each piece that the list would hold.
 WALK_COST, WALK_PER_PIECE = 200.0, 6.0
+# Among cheap pieces a walk beats a longer list than this, unless the list is long because many nearly tie.
+CHEAP_PIECE, CHEAP_LIST = 10.0, 48
 # Queries are expected this much more thinly outside the data's box.
 MARGIN_WEIGHT = 0.15
 # Cuts in a row that may fail to shorten a list that is longer than this.
@@ -92,7 +94,8 @@ def worth_cutting(region: Region, market: Market) -> bool:
 def _worth_listing(region: Region, market: Market) -> bool:
     count = len(region.candidates)
     saved = WALK_COST + WALK_PER_PIECE * count * market.piece_cost
-    return 0 < count <= LONGEST_LIST and _share_of_queries(region, market) * saved > market.price * (count + 1)
+    longest = LONGEST_LIST if region.stalls or market.piece_cost > CHEAP_PIECE else CHEAP_LIST
+    return 0 < count <= longest and _share_of_queries(region, market) * saved > market.price * (count + 1)
 
 
 @kernel

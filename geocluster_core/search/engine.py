@@ -76,7 +76,7 @@ class Engine(ABC):
 
     def _columns(self, batch: Batch, options: QueryOptions) -> Columns:
         columns = {"rows": batch.rows, "distances": batch.distances}
-        if options.signed or options.fields:
+        if options.signed or (options.fields and options.fields != ("properties",)):
             (count, k), types = batch.rows.shape, self.library
             wanted = {name: count * (name in options.fields) for name in ("closest", "part", "along")}
             details = Details(

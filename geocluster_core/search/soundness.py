@@ -77,7 +77,7 @@ def assemble(
     pieces = _pieces(arrays, info, places, points)
     clusters, boxes, shortlists, entries = (arrays[name] for name in ("clusters", "boxes", "shortlists", "entries"))
     _require(clusters.shape[1] == 4 and boxes.shape == (len(clusters), 2 * points) and len(boxes) % WIDTH == 0, "boxes")
-    _check_clusters(clusters, len(pieces.rows))
+    check_clusters(clusters, len(pieces.rows))
     _require(arrays["critics"].shape[1:] == (4, 4) and 1 <= trained <= len(arrays["critics"]), "critics")
     hidden = arrays["hidden"]
     _require(len(hidden) == trained and hidden.shape[2:] == (UNITS, UNITS + 1), "critics")
@@ -107,7 +107,7 @@ def _pieces(arrays: Mapping[str, NDArray[Any]], info: IndexInfo, places: int, po
     return formed(columns, info.hollow, points)
 
 
-def _check_clusters(clusters: Ints, pieces: int) -> None:
+def check_clusters(clusters: Ints, pieces: int) -> None:
     """Clusters must form a tree, no deeper than a walk's stack allows."""
     nodes, count = clusters[:, NODE].reshape(-1, WIDTH), len(clusters) // WIDTH
     _require(_between(clusters[:, START:], 0, pieces + 1) and _between(nodes, LEAF, count), "clusters")
