@@ -28,7 +28,7 @@ THREADED_DESCENT, THREADED_SEARCH = 8192, 512
 LOOKAHEAD = 4
 # A descent is sorted only if the pieces outgrow the cache.
 CACHE_BYTES = 2_000_000
-IN_ORDER = np.arange(THREADED_DESCENT, dtype=np.uint32)
+IN_ORDER: Ints = np.arange(THREADED_DESCENT, dtype=np.uint32)
 LARGEST_SHARE = 1 << 19
 
 
