@@ -57,4 +57,4 @@ def publish(result, write):
     place = re.compile(f"(?<=<!-- {result.name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     for page in DOCS.glob("*.md") if write else ():
         if place.search(page.read_text()):
-            page.write_text(place.sub(lambda _: text, page.read_text()))
+            page.write_text(place.sub(lambda _: text, page.read_text(), count=1))
