@@ -133,7 +133,7 @@ POINT = {"type": "point", "at": [0, 0]}
 @pytest.mark.parametrize(
     ("shapes", "phrase"),
     [
-        ([POINT, {"type": "point", "at": [float("nan"), 0]}], "`at"),
+        ([POINT, {"type": "point", "at": [float("nan"), 0]}], "is NaN"),
         ([POINT, {"type": "point", "at": [0, 0, 0]}], "3D"),
         ([POINT, {"type": "ball", "center": [0, 0], "radius": -1}], "negative"),
         ([POINT, POINT | {"colour": 1}], "colour"),
