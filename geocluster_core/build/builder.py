@@ -7,6 +7,7 @@ import numpy as np
 
 from geocluster_core.arrays import Floats
 from geocluster_core.build.clusters import Hierarchy, enclose, mark_single_shapes
+from geocluster_core.build.demand import expect
 from geocluster_core.build.frame import Domain, domain_around
 from geocluster_core.build.prove import Goal, prove
 from geocluster_core.build.recipe import Recipe
@@ -70,7 +71,8 @@ def build_tree(pieces: Pieces, extents: Extents, order: Order, progress: Progres
     budget = (
         max(LEAST_BUDGET, BUDGET_PER_PIECE * len(centres)) if options.memory_budget is None else options.memory_budget
     )
-    goal = Goal(metric, budget, recipe, domain.to_local(order.sample_queries), cost)
+    demand = expect(domain.to_local(order.sample_queries), centres, domain.to_local(extents.places), options.seed)
+    goal = Goal(metric, budget, recipe, demand, cost)
     return prove(tree, domain, goal, _stage(progress, "proving", 0.45, 0.99))
 
 

@@ -1,26 +1,27 @@
 """Proving a whole tree, within a memory budget."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from geocluster_core.arrays import Floats, Ints
+from geocluster_core.build.demand import Demand
 from geocluster_core.build.entries import entry_grid
 from geocluster_core.build.frame import MARGIN, Domain
 from geocluster_core.build.polytope import box_to, workspace
 from geocluster_core.build.recipe import Recipe
 from geocluster_core.build.refine import Market, Region, Workshop, divide, refine, worth_cutting
-from geocluster_core.build.shortlist import Claim, scratch_for
+from geocluster_core.build.survey import Claim, scratch_for
 from geocluster_core.search.tree import BIAS, LINKS, NODE, WALK, WIDTH, Tree, blank_critics, with_critics
-from geocluster_core.shapes.extents import extents_of
 from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.kinds import FILL, SEGMENT
 from geocluster_core.threads import each, shares
 
-# A pilot refines one region in this many, to find the price at which all of them fit the budget.
-PILOT = 16
+# Regions are refined in about this many rounds, of at least so many regions.
+ROUNDS, SMALLEST_ROUND = 40, 16
+# A round that takes more than this many times its share of the budget is done again.
+OVERSPENT = 1.5
 GRID_SHARE = 0.08
 
 
@@ -40,19 +41,16 @@ class Goal(NamedTuple):
     metric: int
     budget: int
     recipe: Recipe
-    # Local coordinates; there may be none.
-    sample_queries: Floats
+    demand: Demand
     # Nanoseconds for one distance.
     piece_cost: float
 
 
 def prove(tree: Tree, domain: Domain, goal: Goal, report: Callable[[float], None]) -> Tree:
     """Give a tree its shortlists."""
-    pieces, budget, queries = tree.pieces, goal.budget, goal.sample_queries
-    extents = extents_of(pieces, len(domain.size), geographic=len(domain.size) < len(tree.frame.anchor))
-    claim = Claim(pieces, extents.boxes, tree.frame, goal.metric, domain.slack, domain.local_slack)
-    low, high = domain.to_local(extents.places)
-    root = Region(box_to(domain.size), (0.0,) * len(domain.size), _distinct(pieces), False, queries, 1.0, 0, 0)
+    pieces, budget, (queries, uniform, (low, high)) = tree.pieces, goal.budget, goal.demand
+    claim = Claim(pieces, tree.frame, goal.metric, domain.slack, domain.local_slack)
+    root = Region(box_to(domain.size), (0.0,) * len(domain.size), _distinct(pieces), False, queries)
     # Dear pieces take longer to prove too, so their bytes are priced higher.
     market = Market(
         price=goal.recipe.thrift * float(np.clip(goal.piece_cost / SEGMENT.cost, 1, 4)) / len(root.candidates),
@@ -60,7 +58,7 @@ def prove(tree: Tree, domain: Domain, goal: Goal, report: Callable[[float], None
         low=tuple(low.tolist()),
         high=tuple(high.tolist()),
         data_volume=float(np.maximum(high - low, MARGIN).prod()),
-        sampled=len(queries) > 0,
+        uniform=uniform if goal.recipe.by_value else 1.0,
         by_value=goal.recipe.by_value,
     )
     slots, regions = _trained_regions(tree, claim, root, market)
@@ -96,9 +94,7 @@ def _trained_regions(tree: Tree, claim: Claim, root: Region, market: Market) -> 
     """Carry the lists down the trained nodes, linking those on the way. Returns the slots where that stops."""
     level, slots, regions = [(0, root)], [], []
     while level:
-        families = each(
-            lambda task: divide(claim, task[1], tree.critics[task[0]], market, _workshop(claim, task[1])), level
-        )
+        families = each(lambda task: divide(claim, task[1], tree.critics[task[0]], _workshop(claim, task[1])), level)
         parents, level = level, []
         for (parent, _), family in zip(parents, families, strict=True):
             for slot, region in enumerate(family, parent * WIDTH):
@@ -115,47 +111,25 @@ def _trained_regions(tree: Tree, claim: Claim, root: Region, market: Market) -> 
 def _refine_within(
     claim: Claim, regions: Sequence[Region], market: Market, budget: float, report: Callable[[float], None]
 ) -> list[Subtree]:
-    """Refine every region, at the least price for which the result fits."""
+    """Refine every region, in rounds that each sample the whole. What one spends sets the next one's price."""
+    order, subtrees, price = np.random.default_rng(0).permutation(len(regions)), list[Subtree](), market.price
 
-    def refined(some: Sequence[Region], price: float, allowance: float, shown: bool = False) -> list[Subtree]:
-        """It stops as soon as it is over the allowance."""
-        priced, subtrees = market._replace(price=price), list[Subtree]()
-        for share in shares(len(some), max(len(some) // 20, 8)):
-            subtrees += each(
-                lambda region: Subtree(*refine(claim, region, priced, _workshop(claim, region))), some[share]
-            )
-            if _size(subtrees) > allowance:
-                break
-            if shown:
-                report(share.stop / len(some))
-        return subtrees
+    def refined(task: tuple[Region, Market]) -> Subtree:
+        return Subtree(*refine(claim, *task, _workshop(claim, task[0])))
 
-    stride = max(1, min(PILOT, len(regions) // 32))
-    allowance = budget if stride == 1 else 0.95 * budget / stride
-    price, subtrees = _least_price(lambda price: refined(regions[::stride], price, allowance), market.price, allowance)
-    while len(subtrees) < len(regions) or _size(subtrees) > budget:
-        subtrees, price = refined(regions, price, budget, shown=True), 1.5 * price
-    return subtrees
-
-
-def _size(subtrees: Sequence[Subtree]) -> int:
-    return sum(subtree.bytes for subtree in subtrees)
-
-
-def _least_price(
-    refined: Callable[[float], list[Subtree]], price: float, allowance: float
-) -> tuple[float, list[Subtree]]:
-    """Raise the price until the subtrees fit, then bisect back while much of the allowance is unspent."""
-    too_low = price
-    while _size(subtrees := refined(price)) > allowance:
-        too_low, price = price, 4 * price
-    while price > 1.2 * too_low and _size(subtrees) < 0.92 * allowance:
-        middle = math.sqrt(price * too_low)
-        if _size(tried := refined(middle)) > allowance:
-            too_low = middle
-        else:
-            price, subtrees = middle, tried
-    return price, subtrees
+    for share in shares(len(regions), max(len(regions) // ROUNDS, SMALLEST_ROUND)) if regions else ():
+        fair = budget * (share.stop - share.start) / (len(regions) - share.start)
+        while len(subtrees) < share.stop:
+            tried = each(refined, [(regions[number], market._replace(price=price)) for number in order[share]])
+            spent = sum(subtree.bytes for subtree in tried)
+            ratio = float(np.clip((spent + 1) / (fair + 1), 0.5, 8))
+            if spent <= min(budget, OVERSPENT * fair):
+                subtrees, budget, price = subtrees + tried, budget - spent, max(market.price, price * ratio)
+            else:
+                # Bytes fall about as the root of the price.
+                price *= max(ratio**2, 1.2)
+        report(share.stop / len(regions))
+    return [subtrees[place] for place in order.argsort()]
 
 
 def _grafted(tree: Tree, slots: Sequence[int], subtrees: Sequence[Subtree]) -> Tree:

@@ -13,7 +13,8 @@ import numpy as np
 from geocluster_core.arrays import Floats, Ints
 from geocluster_core.build.cuts import choose_cut, volume_of
 from geocluster_core.build.polytope import Polytope, bounds, child_region
-from geocluster_core.build.shortlist import Claim, Scratch, shortlist
+from geocluster_core.build.shortlist import shortlist
+from geocluster_core.build.survey import Claim, Scratch
 from geocluster_core.jit import compiled, kernel
 from geocluster_core.search.critics import best_child
 from geocluster_core.search.tree import BIAS, INSIDE, LINKS, LONGEST_LIST, WALK, WIDTH
@@ -38,11 +39,13 @@ class Region(NamedTuple):
     candidates: Ints
     # The region lies inside the shape of its one candidate.
     inside: bool
-    # The user's sample queries that fall in it. Then its share of those or, with none, of the pieces.
+    # The sample queries that fall in it, and an estimate of its share of all such queries.
     queries: Floats
-    mass: float
-    depth: int
-    stalls: int
+    mass: float = 1.0
+    depth: int = 0
+    stalls: int = 0
+    # The share of its list that a cut is expected to spare each child.
+    gain: float = 0.4
 
 
 class Market(NamedTuple):
@@ -55,8 +58,8 @@ class Market(NamedTuple):
     low: Vector
     high: Vector
     data_volume: float
-    # Whether the user gave sample queries.
-    sampled: bool
+    # The share of queries that is spread evenly over that box.
+    uniform: float
     # False cuts every region to one size, whatever that saves.
     by_value: bool
 
@@ -75,8 +78,7 @@ def _share_of_queries(region: Region, market: Market) -> float:
     low, high = bounds(region.polytope, market.low)
     in_margin = largest(larger(subtract(low, market.high), subtract(market.low, high))) > 0
     volume = volume_of(region.polytope, region.heading) * (MARGIN_WEIGHT if in_margin else 1.0)
-    uniform = 1.0 if not market.by_value else 0.05 if market.sampled else 0.5
-    return uniform * volume / market.data_volume + (1 - uniform) * region.mass
+    return market.uniform * volume / market.data_volume + (1 - market.uniform) * region.mass
 
 
 @compiled
@@ -86,7 +88,7 @@ def worth_cutting(region: Region, market: Market) -> bool:
         return False
     if not market.by_value:
         return _share_of_queries(region, market) > market.price * STEP_COST
-    saved = 0.4 * (min(count, LONGEST_LIST) - 1) * market.piece_cost - STEP_COST
+    saved = region.gain * (min(count, LONGEST_LIST) - 1) * market.piece_cost - STEP_COST
     return _share_of_queries(region, market) * saved > market.price * (CUT_BYTES + BYTES_PER_PIECE * count)
 
 
@@ -111,7 +113,7 @@ def _gather(queries: Floats, first: int, critic: Floats, child: int, like: Vecto
 
 
 @compiled
-def divide(claim: Claim, parent: Region, critic: Floats, market: Market, shop: Workshop) -> list[Region]:
+def divide(claim: Claim, parent: Region, critic: Floats, shop: Workshop) -> list[Region]:
     """The region of each of a critic's children. One that no point reaches has no candidates."""
     like, room, evidence, filled, listed, first = claim.frame.origin, shop.room[0], 0.0, 0, 0, 0
     drafts = []
@@ -123,15 +125,17 @@ def divide(claim: Claim, parent: Region, critic: Floats, market: Market, shop: W
         if corners:
             count, nearby, heading = shortlist(claim, polytope, parent.candidates, shop.kept, shop.scratch)
         last = _gather(parent.queries, first, critic, child, like)
-        weight = last - first + 0.5 * (corners > 0) if market.sampled else float(nearby)
+        # Where samples run out, queries are expected beside the pieces.
+        weight = last - first + 0.1 * (corners > 0) + 2 * nearby / len(parent.candidates)
         drafts.append(
             (polytope, heading, shop.kept[: abs(count)].copy(), count == INSIDE, parent.queries[first:last], weight)
         )
         evidence, filled, listed, first = evidence + weight, filled + (corners > 0), listed + abs(count), last
-    stalls = parent.stalls + 1 if filled > 1 and listed > 0.95 * filled * len(parent.candidates) else 0
-    mass, depth = parent.mass / max(evidence, 0.5), parent.depth + 1
+    spared = 1 - listed / (filled * len(parent.candidates)) if filled > 1 else parent.gain
+    stalls, gain = parent.stalls + 1 if filled > 1 and spared < 0.05 else 0, (parent.gain + spared) / 2
+    mass, depth = parent.mass / max(evidence, 0.1), parent.depth + 1
     return [
-        Region(polytope, heading, candidates, inside, queries, mass * weight, depth, stalls)
+        Region(polytope, heading, candidates, inside, queries, mass * weight, depth, stalls, gain)
         for polytope, heading, candidates, inside, queries, weight in drafts
     ]
 
@@ -150,7 +154,7 @@ def refine(claim: Claim, root: Region, market: Market, shop: Workshop) -> tuple[
         region, link = waiting.pop()
         count = len(region.candidates)
         if worth_cutting(region, market) and choose_cut(region.polytope, region.heading, critic):
-            children = divide(claim, region, critic, market, shop)
+            children = divide(claim, region, critic, shop)
             if children[0].stalls == 0 or count > STALLED_LIST:
                 links[link] = np.int32(len(links) // WIDTH)
                 for weight in critic.flat:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import trimesh
 
 from geocluster_core import Index, Shapes
 from geocluster_core.evaluate import descent_share
@@ -16,6 +17,10 @@ def assert_agreement(index, points):
         np.testing.assert_array_equal(found.distances, distances)
         np.testing.assert_array_equal(found.rows, rows)
     np.testing.assert_array_equal(descended.part, walked.part)
+    for handful in (slice(0, 1), slice(1, 8), slice(-5, None)):
+        found = index.query(points[handful])
+        np.testing.assert_array_equal(found.distances, distances[handful])
+        np.testing.assert_array_equal(found.rows, rows[handful])
 
 
 def on_region_boundaries(index, count):
@@ -74,6 +79,18 @@ def test_searches_agree_from_inside_a_circle():
     angles = np.linspace(0, 2 * np.pi, 1500, endpoint=False)
     index = Index.build(Shapes.points(np.column_stack([np.cos(angles), np.sin(angles)])))
     assert_agreement(index, np.random.default_rng(0).normal(size=(400, 2)) * np.logspace(-12, 0, 400)[:, None])
+
+
+@pytest.mark.parametrize("squash", [1, 1e-7])
+def test_searches_agree_around_a_fine_mesh_in_large_regions(squash):
+    mesh = trimesh.creation.icosphere(4)
+    vertices = mesh.vertices * (1 + 0.25 * np.sin(4 * mesh.vertices).prod(axis=1, keepdims=True)) * (1, 1, squash)
+    index = Index.build(Shapes.mesh(vertices, mesh.faces), memory_budget=400_000)
+    points = np.concatenate([probes(index, 20_000), on_region_boundaries(index, 2000), vertices])
+    assert descent_share(index, points) > 0.5
+    descended, walked = index.query(points, fields=["part"]), by_walk(index, points, fields=["part"])
+    np.testing.assert_array_equal(descended.distances, walked.distances)
+    np.testing.assert_array_equal(descended.part, walked.part)
 
 
 def test_a_hundred_thousand_identical_shapes_tie_to_the_first():
