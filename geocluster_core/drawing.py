@@ -14,7 +14,7 @@ import numpy as np
 from geocluster_core.arrays import Flags, Floats, Ints
 from geocluster_core.jit import compiled
 from geocluster_core.search.tree import Tree
-from geocluster_core.shapes.earth import SQUASH
+from geocluster_core.shapes.earth import places_of
 from geocluster_core.shapes.extents import extents_of
 from geocluster_core.shapes.forms import Pieces, offset
 from geocluster_core.shapes.groups.solids import FACES
@@ -152,9 +152,9 @@ def _arcs(pieces: Pieces, dimensions: int) -> Iterator[Marks]:
     for chosen, steps in ((~curved, 1), (curved, ARC_STEPS)):
         way = np.linspace(0, 1, steps + 1)
         points = np.column_stack([1 - way, way, 4 * way * (1 - way)]) @ vectors[chosen]
-        x, y, z = np.moveaxis(points, 2, 0)
-        places = np.stack([np.unwrap(np.arctan2(y, x)), np.arctan2(z, np.hypot(x, y) * SQUASH**2)], axis=2)
-        corners, owners = _marks(np.degrees(places), [[step, step + 1] for step in range(steps)])
+        places = places_of(points.reshape(-1, 3)).reshape(-1, steps + 1, 2)
+        places[..., 0] = np.unwrap(places[..., 0], period=360)
+        corners, owners = _marks(places, [[step, step + 1] for step in range(steps)])
         yield from _lines(Marks(corners, np.flatnonzero(chosen)[owners]))
 
 

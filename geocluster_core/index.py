@@ -15,7 +15,7 @@ from geocluster_core.catalog import Catalog
 from geocluster_core.devices import require_device
 from geocluster_core.errors import InputError
 from geocluster_core.filters import Filters
-from geocluster_core.options import BuildOptions, Device, QueryOptions
+from geocluster_core.options import USUAL_QUERY, BuildOptions, Device, QueryOptions
 from geocluster_core.request import Request, as_points, check_range
 from geocluster_core.results import Found, Within, on_host
 from geocluster_core.search.batch import OPEN_SIEVE
@@ -28,8 +28,6 @@ from geocluster_core.shapes.families import Family
 from geocluster_core.shapes.table import MAX_PIECES, tabulate
 from geocluster_core.terminal import progress_bar
 
-_DEFAULTS = QueryOptions()
-
 
 class Index:
     """Shapes arranged for exact nearest-shape queries. It never changes, and threads may share it."""
@@ -41,7 +39,7 @@ class Index:
         self._filters = Filters(catalog, self.tree.pieces.rows)
         self._system = Crs(self.info.crs, self.info.unit, self.info.geographic)
         self._family = None if self.info.family is None else families.find(self.info.family)
-        self._usual_plan = Plan.of(_DEFAULTS, self.info, filtered=False)
+        self._usual_plan = Plan.of(USUAL_QUERY, self.info, filtered=False)
         self._lookups = {"ids": catalog.ids_at}
         self._lookups_with_properties = {"ids": catalog.ids_at, "properties": catalog.properties_at}
 
@@ -122,9 +120,14 @@ class Index:
 
         `exclude` gives each point an id to leave out, and `match` the property values that it must find.
         """
+        usual = type(k) is int and k == 1 and not options
+        if usual and exclude is None and match is None:
+            points = as_points(points, self.info.dimensions)
+            if columns := self._placement.at_once(points):
+                return Found(*columns, self._lookups)
         if options.get("radius") is not None:
             raise InputError("for every shape within a radius, call within; to limit k, pass max_distance")
-        settings = _DEFAULTS if type(k) is int and k == 1 and not options else QueryOptions.parse({"k": k, **options})
+        settings = USUAL_QUERY if usual else QueryOptions.parse({"k": k, **options})
         return cast("Found", self.run(self.prepare(points, settings, exclude, match)))
 
     def within(self, points: Any, radius: float, *, exclude: Any = None, match: Any = None, **options: Any) -> Within:
@@ -161,7 +164,10 @@ class Index:
         """Answer a prepared request. A radius query that finds over `max_results` raises `LimitError`."""
         options, sieve = request.options, request.sieve
         filtered = sieve is not OPEN_SIEVE
-        plan = self._usual_plan if options is _DEFAULTS and not filtered else Plan.of(options, self.info, filtered)
+        usual = options is USUAL_QUERY and not filtered
+        if usual and (at_once := self._placement.at_once(request.points)):
+            return Found(*at_once, self._lookups)
+        plan = self._usual_plan if usual else Plan.of(options, self.info, filtered)
         columns, device = self._placement.run(request.points, sieve, plan, max_results)
         lookups = self._lookups_with_properties if "properties" in options.fields else self._lookups
         result = Found if options.radius is None else Within

@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import overload
 from platformdirs import user_cache_path
 
@@ -47,6 +48,12 @@ def routine(function: Function) -> Function:
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that compiling needs, SciPy included. Loading needs only its runtime."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
     def save_overload(self, signature: Any, result: Any) -> None:
         if UNCACHED not in str(signature):
             super().save_overload(signature, result)

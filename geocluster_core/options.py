@@ -83,3 +83,7 @@ class QueryOptions(Options, frozen=True, kw_only=True):
     def __hash__(self) -> int:
         # `where` is a dict, and equality tells such options apart.
         return hash((self.k, self.radius, self.max_distance, self.mode, self.metric, self.fields))
+
+
+# Queries that carry this very object take a shorter way.
+USUAL_QUERY = QueryOptions()

@@ -15,7 +15,7 @@ from geocluster_core.options import QueryOptions
 from geocluster_core.results import Array, on_host
 from geocluster_core.search.batch import OPEN_SIEVE, Sieve
 from geocluster_core.search.engine import for_points
-from geocluster_core.shapes.checks import MAX_COORDINATE, MAX_DEGREES
+from geocluster_core.shapes.checks import MAX_COORDINATE, MAX_DEGREES, is_in_range
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -57,20 +57,8 @@ def as_points(points: Any, dimensions: int) -> Array:
 
     A CUDA tensor stays on its device.
     """
-    torch = None if type(points) is np.ndarray else sys.modules.get("torch")
-    if torch and isinstance(points, torch.Tensor):
-        points = points.detach().double().contiguous()
-        points = points if points.is_cuda else points.numpy()
-    else:
-        try:
-            points = np.asarray(points)
-            if points.dtype.kind not in "fiuO":
-                raise ValueError
-            points = np.ascontiguousarray(points, _FLOAT64)
-        except (TypeError, ValueError, OverflowError):
-            raise InputError(_what_is_wrong(points, dimensions)) from None
-        # Read-only and unaligned arrays would each be compiled for again.
-        points = points if points.flags.behaved else points.copy()
+    if not (type(points) is np.ndarray and points.dtype is _FLOAT64 and points.flags.carray):
+        points = _converted(points, dimensions)
     if points.ndim == 2 and points.shape[1] == dimensions:
         return points
     if points.shape[0:1] == (0,) or points.shape == (dimensions,):
@@ -78,6 +66,22 @@ def as_points(points: Any, dimensions: int) -> Array:
     if points.ndim == 2:
         raise InputError(f"point 0: has {points.shape[1]} coordinates, but the index is {dimensions}D")
     raise InputError(f"points must have shape (n, {dimensions}), not {tuple(points.shape)}")
+
+
+def _converted(points: Any, dimensions: int) -> Array:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(points, torch.Tensor):
+        points = points.detach().double().contiguous()
+        return points if points.is_cuda else points.numpy()
+    try:
+        points = np.asarray(points)
+        if points.dtype.kind not in "fiuO":
+            raise ValueError
+        points = np.ascontiguousarray(points, _FLOAT64)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(_what_is_wrong(points, dimensions)) from None
+    # Read-only and unaligned arrays would each be compiled for again.
+    return points if points.flags.behaved else points.copy()
 
 
 def _what_is_wrong(points: Any, dimensions: int) -> str:
@@ -88,25 +92,24 @@ def _what_is_wrong(points: Any, dimensions: int) -> str:
 
 
 @compiled
-def _first_beyond(points: Floats, first_limit: float, limit: float) -> int:
-    wrong = 0
+def _first_beyond(points: Floats, geographic: bool) -> int:
+    suspects, surely_allowed = 0, min(MAX_DEGREES) if geographic else MAX_COORDINATE
     for value in points.reshape(-1):
-        wrong += not abs(value) <= limit
-    for row in range(len(points) if wrong else 0):
-        for axis in range(points.shape[1]):
-            if not abs(points[row, axis]) <= (limit if axis else first_limit):
-                return row
+        suspects += not abs(value) <= surely_allowed
+    for row in range(len(points) if suspects else 0):
+        if not is_in_range(points[row], geographic):
+            return row
     return -1
 
 
 def check_range(points: Array, geographic: bool) -> None:
     """Refuse NaN, infinity, and coordinates that cannot be degrees where they must be."""
-    limits = MAX_DEGREES if geographic else (MAX_COORDINATE, MAX_COORDINATE)
     if type(points) is not np.ndarray:
-        if (points[:, 0].abs() <= limits[0]).all() & (points[:, 1:].abs() <= limits[1]).all():
+        # The largest magnitudes, or NaN, are all that need leave the GPU.
+        if not len(points) or _first_beyond(on_host(points.abs().amax(0, keepdim=True)), geographic) < 0:
             return
         points = on_host(points)
-    row = _first_beyond(points, *limits)
+    row = _first_beyond(points, geographic)
     if row >= 0:
         point = points[row].tolist()
         if not all(map(math.isfinite, point)):

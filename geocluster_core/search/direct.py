@@ -6,14 +6,19 @@ from typing import Any
 import numba
 
 
+def code_for(function: Any, *arguments: Any) -> Callable[..., Any]:
+    """A compiled function's code for these arguments' types. It checks nothing, so later ones must have the same."""
+    return function.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[no-any-return]
+
+
 class Direct:
-    """Calls go straight to the code for the first call's types. Later arguments must have the same ones."""
+    """Calls go straight to the code for the first call's types."""
 
     def __init__(self, function: Any) -> None:
         self._function = function
-        self._entry: Callable[..., Any] | None = None
+        self._code: Callable[..., Any] | None = None
 
     def __call__(self, *arguments: Any) -> Any:
-        if self._entry is None:
-            self._entry = self._function.compile(tuple(map(numba.typeof, arguments)))
-        return self._entry(*arguments)
+        if self._code is None:
+            self._code = code_for(self._function, *arguments)
+        return self._code(*arguments)

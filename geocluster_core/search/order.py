@@ -1,7 +1,7 @@
 """A coarse Morton order, so that neighbouring points are searched together and share the cache."""
 
 from geocluster_core.jit import kernel
-from geocluster_core.shapes.vectors import Vector
+from geocluster_core.shapes.vectors import Vector, absolute, largest, subtract, uniform
 
 BUCKET_BITS = 18
 
@@ -21,9 +21,11 @@ def _spread(bits: int, like: Vector) -> int:
 
 @kernel
 def bucket_of(local: Vector) -> int:
-    """A number under `2 ** BUCKET_BITS`. Points outside the frame's unit cube join the nearest bucket."""
+    """A number under `2 ** BUCKET_BITS`. Points outside the frame's unit cube are grouped by their direction."""
     cells, bucket = 1 << (BUCKET_BITS // len(local)), 0
+    from_middle = subtract(local, uniform(0.5, local))
+    stretch = cells / max(2 * largest(absolute(from_middle)), 1.0)
     for axis in range(len(local)):
-        cell = int(min(local[axis] * cells, cells - 1.0)) if local[axis] > 0 else 0
-        bucket |= _spread(cell, local) << axis
+        place = from_middle[axis] * stretch + cells / 2
+        bucket |= _spread(int(min(place, cells - 1.0)) if place > 0 else 0, local) << axis
     return bucket

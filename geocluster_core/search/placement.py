@@ -4,6 +4,7 @@ import math
 import threading
 import time
 import warnings
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +17,9 @@ from geocluster_core.results import Array, IndexInfo, on_host
 from geocluster_core.search.batch import OPEN_SIEVE, Sieve
 from geocluster_core.search.cpu import CpuEngine
 from geocluster_core.search.engine import Columns, Engine, Plan
+from geocluster_core.search.express import HANDFUL, Express
 from geocluster_core.search.tree import Tree
+from geocluster_core.shapes.metrics import METRICS
 
 if TYPE_CHECKING:
     from geocluster_core.search.gpu.worker import GpuWorker
@@ -49,10 +52,20 @@ class Placement:
         self._undecided, self._lock = device == "auto" and not why_no_gpu(), threading.Lock()
         # The least batch that goes to the GPU, for walks and for descents.
         self._gpu_from = [0 if self._gpu else RACES[-1] if self._undecided else math.inf] * 2
+        self._express_under = HANDFUL if info.shortlists and not self._gpu else 0
 
     @property
     def device(self) -> str:
         return "cuda" if self._gpu or self._undecided else "cpu"
+
+    @cached_property
+    def _express(self) -> Express:
+        return Express(self._tree, METRICS[self._info.metric])
+
+    def at_once(self, points: Array) -> tuple[Array, Array] | None:
+        """The usual query's rows and distances, if the points are few and `Express` answers them."""
+        few = len(points) < self._express_under and type(points) is np.ndarray
+        return self._express.answer(points) if few else None
 
     def run(self, points: Array, sieve: Sieve, plan: Plan, max_results: int | None) -> tuple[Columns, str]:
         """The answer's columns, and the device that found them."""
@@ -70,6 +83,7 @@ class Placement:
 
     def warm(self) -> None:
         self._decide()
+        self.at_once(self._sample(1))
         for options in EXERCISES:
             query = self._sample(1), OPEN_SIEVE, self._plan(options), None
             self._cpu.run(*query)

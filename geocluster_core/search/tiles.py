@@ -114,13 +114,14 @@ def _measure(tree: Tree, seats: Seats, count: int, metric: int, pairs: Pairs) ->
             probe = _probe_in(tree, seats.probes[pairs.seats[pair]], metric)
             pairs.ranks[pair] = chord_rank(tree.pieces, pairs.pieces[pair], probe)
         return
+    points, in_columns = pairs.points.T, restocked(tree.pieces, pairs.geometry.T)
     for pair in range(count):
-        write(pairs.points[:, pair], read(seats.probes[pairs.seats[pair]], POINT, tree.frame.anchor))
+        piece = tree.pieces.geometry[pairs.pieces[pair]]
+        write(points[unsigned(pair)], read(seats.probes[pairs.seats[pair]], POINT, tree.frame.anchor))
         for column in range(width):
-            pairs.geometry[column, pair] = tree.pieces.geometry[pairs.pieces[pair], column]
-    in_columns = restocked(tree.pieces, pairs.geometry.T)
+            pairs.geometry[column, pair] = piece[column]
     for pair in range(count):
-        pairs.ranks[pair] = straight_rank(in_columns, pair, read(pairs.points[:, pair], 0, tree.frame.anchor), L2)
+        pairs.ranks[pair] = straight_rank(in_columns, pair, read(points[unsigned(pair)], 0, tree.frame.anchor), L2)
 
 
 @kernel

@@ -6,11 +6,21 @@ import numpy as np
 
 from geocluster_core.arrays import Flags, Floats, Ints
 from geocluster_core.errors import InputError
+from geocluster_core.jit import kernel
 
 # Kernels form up to the sixth power of a length, which must not overflow.
 MAX_COORDINATE = 1e30
 # Files often round a pole or the antimeridian slightly outward.
 MAX_DEGREES = (360 + 1e-6, 90 + 1e-6)
+
+
+@kernel
+def is_in_range(point: Floats, geographic: bool) -> bool:
+    """False for NaN too."""
+    within = True
+    for axis in range(len(point)):
+        within &= abs(point[axis]) <= (MAX_DEGREES[axis] if geographic else MAX_COORDINATE)
+    return within
 
 
 def refuse(wrong: Flags, rows: Ints, cause: str) -> None:

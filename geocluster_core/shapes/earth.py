@@ -10,8 +10,11 @@ ellipsoid's flattening matters, and a rank comes from the geodesic itself.
 
 import math
 
-from geocluster_core.jit import kernel, routine
-from geocluster_core.shapes.vectors import Vector, add, cross, length, perpendicular, scale, subtract, without
+import numpy as np
+
+from geocluster_core.arrays import Floats
+from geocluster_core.jit import compiled, kernel, routine
+from geocluster_core.shapes.vectors import Vector, add, cross, length, perpendicular, scale, subtract, without, write
 
 EQUATOR = 6_378_137.0
 FLATTENING = 1 / 298.257223563
@@ -42,6 +45,22 @@ def place_of(point: Vector, like: Vector) -> Vector:
         return point
     ring = math.hypot(point[0], point[1]) * SQUASH * SQUASH
     return math.atan2(point[1], point[0]) / RADIANS, math.atan2(point[2], ring) / RADIANS
+
+
+@compiled
+def points_at(places: Floats) -> Floats:
+    points = np.empty((len(places), 3))
+    for row in range(len(places)):
+        write(points[row], locate((places[row, 0], places[row, 1]), (0.0, 0.0, 0.0)))
+    return points
+
+
+@compiled
+def places_of(points: Floats) -> Floats:
+    places = np.empty((len(points), 2))
+    for row in range(len(points)):
+        write(places[row], place_of((points[row, 0], points[row, 1], points[row, 2]), (0.0, 0.0)))
+    return places
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from geocluster_core.arrays import Floats
 from geocluster_core.jit import compiled, kernel
-from geocluster_core.shapes.earth import EQUATOR, RADIANS, SQUASH, locate, place_of
+from geocluster_core.shapes.earth import EQUATOR, RADIANS, locate, place_of, places_of
 from geocluster_core.shapes.forms import Pieces, support
 from geocluster_core.shapes.kinds import FILL, fill
 from geocluster_core.shapes.kinds.arc import BULGE
@@ -78,8 +78,7 @@ def extents_of(pieces: Pieces, dimensions: int, geographic: bool) -> Extents:
     boxes, centres, points = _measure(pieces, like)
     if not geographic:
         return Extents(boxes, centres, points, points)
-    x, y, z = pieces.geometry[pieces.kinds != FILL, :BULGE].reshape(-1, 3).T
-    ends = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y) * SQUASH**2)])
+    ends = places_of(pieces.geometry[pieces.kinds != FILL, :BULGE].reshape(-1, 3)).T
     corners = pieces.geometry[pieces.kinds == FILL, fill.CORNERS : fill.width(2)].reshape(-1, 2).T
     places = np.hstack([ends, corners.clip([[-180], [-90]], [[180], [90]])])
     return Extents(boxes, centres, points, np.array([places.min(axis=1), places.max(axis=1)]))

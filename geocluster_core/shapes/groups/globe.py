@@ -8,13 +8,11 @@ import numpy as np
 
 from geocluster_core.arrays import Flags, Floats, Ints, comes_after
 from geocluster_core.errors import LimitError
-from geocluster_core.jit import compiled
 from geocluster_core.options import Edges
-from geocluster_core.shapes.earth import MEAN_RADIUS, locate
+from geocluster_core.shapes.earth import MEAN_RADIUS, points_at
 from geocluster_core.shapes.groups.group import Lot, fills
 from geocluster_core.shapes.groups.interiors import Geometries, Rings, regions, triangulate, untangled
 from geocluster_core.shapes.kinds.fill import CHORD_SIDE, CONTROL_SIDE, WHOLE
-from geocluster_core.shapes.vectors import write
 
 # In metres: how far an arc may stray from its edge, and the bulge under which it is taken as straight.
 TOLERANCE, STRAIGHT = 0.002, 0.001
@@ -33,14 +31,6 @@ class Arcs:
     middles: Floats
     stops: Floats
     bulges: Floats
-
-
-@compiled
-def points_at(places: Floats) -> Floats:
-    points = np.empty((len(places), 3))
-    for row in range(len(places)):
-        write(points[row], locate((places[row, 0], places[row, 1]), (0.0, 0.0, 0.0)))
-    return points
 
 
 def goes_the_long_way(starts: Floats, stops: Floats, ringed: Flags) -> Flags:

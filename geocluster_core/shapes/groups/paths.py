@@ -7,6 +7,7 @@ import numpy as np
 
 from geocluster_core.arrays import Floats, Ints, comes_after, places_in_runs, run_starts
 from geocluster_core.shapes import checks
+from geocluster_core.shapes.earth import points_at
 from geocluster_core.shapes.groups import globe
 from geocluster_core.shapes.groups.group import Globe, Lot, fills
 from geocluster_core.shapes.groups.interiors import Rings, regions, triangulate
@@ -68,7 +69,7 @@ class Paths:
         if self.globe:
             arcs = globe.follow(starts, stops, self.globe.edges or "linear")
             paths, parts, starts, stops = paths[arcs.edges], parts[arcs.edges], arcs.starts, arcs.stops
-            yield self._outline(paths, parts, globe.points_at(starts), globe.points_at(stops), arcs.bulges)
+            yield self._outline(paths, parts, points_at(starts), points_at(stops), arcs.bulges)
         elif (self.sizes == 1).all():
             yield Lot(POINT, starts, self.rows, parts)
         else:

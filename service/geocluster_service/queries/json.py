@@ -18,12 +18,12 @@ from msgspec.json import Decoder, Encoder
 from numpy.typing import NDArray
 
 from geocluster_core.errors import InputError, LimitError
-from geocluster_core.options import QueryOptions
+from geocluster_core.options import USUAL_QUERY, QueryOptions
 from geocluster_core.results import Found, IndexInfo, Within
 from geocluster_service.catalog import Served
 from geocluster_service.problems import RefusalError
 from geocluster_service.queries.batcher import BATCH_RESULTS, Answer
-from geocluster_service.queries.query import NO_OPTIONS, Query
+from geocluster_service.queries.query import Query
 from geocluster_service.web.parameters import (
     BYTE_ORDER_MARK,
     MAX_OPTION_BYTES,
@@ -78,7 +78,7 @@ class JsonQuery(Query):
             self.index = decoded(decode_name, given.pop("index"), "index")
         if given:
             self.per_point = {name: given.pop(name) for name in decode_per_point if name in given}
-            if self.options is not NO_OPTIONS:
+            if self.options is not USUAL_QUERY:
                 given = msgspec.structs.asdict(self.options) | given
             self.options = decoded(decode_options, msgspec.json.encode(given), "bad option")
 

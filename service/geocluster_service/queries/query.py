@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geocluster_core.errors import LimitError
-from geocluster_core.options import QueryOptions
+from geocluster_core.options import USUAL_QUERY, QueryOptions
 from geocluster_core.request import Request
 from geocluster_core.results import IndexInfo
 from geocluster_service.catalog import Served
@@ -18,15 +18,13 @@ from geocluster_service.queries.batcher import BATCH_RESULTS, Answer
 from geocluster_service.settings import Settings
 from geocluster_service.web.parameters import decoded, from_query_string
 
-NO_OPTIONS = QueryOptions()
-
 
 class Query(ABC):
     """A body opened just far enough to admit it: its points are counted and not yet converted."""
 
     media_type: ClassVar[bytes]
     index = "default"
-    options = NO_OPTIONS
+    options = USUAL_QUERY
     count = 0
     # `exclude` and `match` as they were sent.
     per_point: Mapping[str, Any] = MappingProxyType({})
