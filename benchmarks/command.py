@@ -1,5 +1,6 @@
 """The command line from start to finish, beside the script that a GeoPandas user would write."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -28,7 +29,11 @@ def command(options):
         folder = Path(name)
 
         def timed(arguments):
-            return seconds(lambda: subprocess.run(arguments, cwd=folder, check=True, capture_output=True), 0)
+            # An installed package has its bytecode, so a checkout is allowed to keep it too.
+            variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+            return seconds(
+                lambda: subprocess.run(arguments, cwd=folder, env=variables, check=True, capture_output=True), 4
+            )
 
         workload.index.save(folder / "roads.gci")
         geopandas.GeoDataFrame(geometry=workload.for_peers["geometries"]()).to_parquet(folder / "roads.parquet")

@@ -8,10 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geocluster_core import storage
-from geocluster_core.build.builder import Order, Progress, build_tree
 from geocluster_core.build.recipe import RECIPES, Recipe
-from geocluster_core.build.report import report_on
-from geocluster_core.catalog import Catalog
 from geocluster_core.devices import require_device
 from geocluster_core.errors import InputError
 from geocluster_core.filters import Filters
@@ -23,10 +20,9 @@ from geocluster_core.search.engine import Plan
 from geocluster_core.search.placement import Placement
 from geocluster_core.shapes import Shapes, families
 from geocluster_core.shapes.crs import Crs
-from geocluster_core.shapes.extents import extents_of
 from geocluster_core.shapes.families import Family
-from geocluster_core.shapes.table import MAX_PIECES, tabulate
-from geocluster_core.terminal import progress_bar
+from geocluster_core.shapes.table import MAX_PIECES
+from geocluster_core.terminal import Progress, progress_bar
 
 
 class Index:
@@ -65,6 +61,9 @@ class Index:
             progress: Called as `progress(stage, fraction)`, in place of the bar that a terminal shows.
             device: As for `load`, and so is `threads`.
         """
+        # A process that only loads an index is spared the builder.
+        from geocluster_core.build.builder import Order, build_index
+
         if not isinstance(shapes, Shapes):
             raise InputError(f"shapes must be a Shapes, as Shapes.from_records gives, not {type(shapes).__name__}")
         require_device(device)
@@ -73,15 +72,9 @@ class Index:
         _check_metric(settings.metric, geographic, family)
         samples = as_points(sample_queries, shapes.dimensions)
         check_range(samples, geographic)
+        order = Order(settings, recipe or RECIPES[settings.effort], on_host(samples), max_pieces)
         with progress_bar(progress) as report:
-            report("reading", 0.0)
-            table = tabulate(shapes, settings.hollow, max_pieces)
-            extents = extents_of(table.pieces, shapes.dimensions, geographic)
-            order = Order(settings, recipe or RECIPES[settings.effort], family, on_host(samples))
-            tree, catalog = build_tree(table.pieces, extents, order, report), Catalog.of(shapes)
-            info = report_on(shapes, tree, catalog, settings, extents.places.tolist())
-            report("done", 1.0)
-        return cls(storage.Contents(tree, catalog, info, table.open_row), device, threads)
+            return cls(build_index(shapes, order, report), device, threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file. An existing one is replaced only once the new one is whole."""

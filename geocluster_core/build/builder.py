@@ -11,18 +11,20 @@ from geocluster_core.build.demand import expect
 from geocluster_core.build.frame import Domain, domain_around
 from geocluster_core.build.prove import Goal, prove
 from geocluster_core.build.recipe import Recipe
+from geocluster_core.build.report import report_on
+from geocluster_core.catalog import Catalog
 from geocluster_core.options import BuildOptions
 from geocluster_core.search.cpu import CpuEngine
 from geocluster_core.search.soundness import check_clusters
 from geocluster_core.search.tree import WALK, Grid, Tree
-from geocluster_core.shapes.extents import Extents
+from geocluster_core.shapes import Shapes
+from geocluster_core.shapes.extents import Extents, extents_of
 from geocluster_core.shapes.families import Family
 from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.metrics import METRICS
-from geocluster_core.shapes.table import mean_cost, reordered
-
-# Called with the stage's name and how much of the whole build is done, from 0 to 1.
-Progress = Callable[[str, float], None]
+from geocluster_core.shapes.table import mean_cost, reordered, tabulate
+from geocluster_core.storage import Contents
+from geocluster_core.terminal import Progress
 
 LEAST_BUDGET, BUDGET_PER_PIECE = 128_000_000, 128
 # The walk scans up to this many pieces at once, over the root of the cost of each.
@@ -34,13 +36,23 @@ class Order(NamedTuple):
 
     options: BuildOptions
     recipe: Recipe
-    family: Family | None
     # Places like those that will be asked about; there may be none.
     sample_queries: Floats
+    max_pieces: int
 
 
-def build_tree(pieces: Pieces, extents: Extents, order: Order, progress: Progress) -> Tree:
-    options, recipe, family = order.options, order.recipe, order.family
+def build_index(shapes: Shapes, order: Order, progress: Progress) -> Contents:
+    progress("reading", 0.0)
+    table = tabulate(shapes, order.options.hollow, order.max_pieces)
+    extents = extents_of(table.pieces, shapes.dimensions, shapes.system.geographic)
+    tree, catalog = _tree_of(table.pieces, extents, shapes.family, order, progress), Catalog.of(shapes)
+    info = report_on(shapes, tree, catalog, order.options, extents.places.tolist())
+    progress("done", 1.0)
+    return Contents(tree, catalog, info, table.open_row)
+
+
+def _tree_of(pieces: Pieces, extents: Extents, family: Family | None, order: Order, progress: Progress) -> Tree:
+    options, recipe = order.options, order.recipe
     domain = domain_around(extents.places, extents.points)
     centres, metric = domain.to_local(extents.centres), METRICS[options.metric]
     cost = family.kind.cost if family else mean_cost(pieces, metric)

@@ -16,7 +16,6 @@ from geocluster_core.io.geometry import UNNAMED_DEGREES, could_be_degrees
 from geocluster_core.io.layer import LONGITUDE_LATITUDE, Layer
 from geocluster_core.io.npy import open_npy
 from geocluster_core.io.options import JSON_FORMATS, MAP_FORMATS, FileOptions, format_of
-from geocluster_core.io.parquet import open_parquet
 from geocluster_core.results import IndexInfo
 from geocluster_core.shapes.crs import Crs
 
@@ -83,6 +82,8 @@ def _open(path: Path, format: str, options: FileOptions, geographic: bool) -> La
     if format == "csv":
         return stream_csv(path, options, geographic)
     if format == "parquet":
+        from geocluster_core.io.parquet import open_parquet
+
         return open_parquet(path)
     if format == "npy":
         return open_npy(path)

@@ -8,8 +8,6 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
-import pyproj
 import shapely
 
 from geocluster_core.io.columns import JSON, NUMBER, distinct, is_text, may_hold
@@ -72,6 +70,8 @@ def _csv_cells(column: pa.Array) -> pa.Array:
 
 def write_parquet(file: BinaryIO, tables: Iterable[pa.Table], source: PointColumns) -> None:
     """GeoParquet, if the points came from a geometry column."""
+    import pyarrow.parquet as pq
+
     typed = (_for_parquet(table, source) for table in tables)
     first = next(typed)
     with pq.ParquetWriter(file, first.schema) as writer:
@@ -91,6 +91,8 @@ def _for_parquet(table: pa.Table, source: PointColumns) -> pa.Table:
             table = table.set_column(table.column_names.index(name), name, column)
     if not source.position.is_geometry:
         return table
+    import pyproj
+
     crs = source.crs and pyproj.CRS(source.crs).to_json_dict()
     described: dict[str, Any] = {"encoding": "WKB", "geometry_types": [], "crs": crs}
     geo = {"version": "1.1.0", "primary_column": name, "columns": {name: described}}
@@ -118,6 +120,8 @@ def write_geojson(file: BinaryIO, tables: Iterable[pa.Table], source: PointColum
 
 def _crs_member(crs: str | None) -> str:
     """GeoJSON without one is in degrees. The format's first edition gave the others, and null for planar."""
+    import pyproj
+
     if crs and pyproj.CRS(crs).equals(LONGITUDE_LATITUDE, ignore_axis_order=True):
         return ""
     member = crs and {"type": "name", "properties": {"name": pyproj.CRS(crs).to_string()}}

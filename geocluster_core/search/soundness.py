@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geocluster_core.arrays import Ints
+from geocluster_core.arrays import Flags, Ints
 from geocluster_core.errors import IndexFileError
+from geocluster_core.jit import compiled, kernel, signed
 from geocluster_core.results import IndexInfo
 from geocluster_core.search.tree import (
     INSIDE,
@@ -21,7 +22,7 @@ from geocluster_core.search.tree import (
     Frame,
     Grid,
     Tree,
-    blank_critics,
+    room_for_critics,
 )
 from geocluster_core.shapes import families
 from geocluster_core.shapes.forms import Pieces
@@ -81,10 +82,10 @@ def assemble(
     _require(arrays["critics"].shape[1:] == (4, 4) and 1 <= trained <= len(arrays["critics"]), "critics")
     hidden = arrays["hidden"]
     _require(len(hidden) == trained and hidden.shape[2:] == (UNITS, UNITS + 1), "critics")
-    critics = blank_critics(len(arrays["critics"]))
+    critics = room_for_critics(len(arrays["critics"]))
     critics[:] = arrays["critics"]
     _require(all(side >= 1 and side % 1 == 0 for side in cells) and np.prod(cells) == len(entries), "cells")
-    _check_links(critics.view(np.int32)[:, LINKS], entries, shortlists, len(pieces.rows))
+    _require(_descents_are_sound(critics.view(np.int32), entries, shortlists, len(pieces.rows)), "shortlists")
     grid = Grid(entries, cells, resolution)
     return Tree(pieces, frame, clusters, boxes, trained, critics, critics.view(np.int32), hidden, shortlists, grid)
 
@@ -119,16 +120,24 @@ def check_clusters(clusters: Ints, pieces: int) -> None:
     _require(not len(level), "clusters")
 
 
-def _check_links(links: Ints, entries: Ints, shortlists: Ints, pieces: int) -> None:
+@compiled
+def _descents_are_sound(links: Ints, entries: Ints, shortlists: Ints, pieces: int) -> bool:
     """Every descent must end, at a list that stays in bounds and names real pieces."""
-    _require(((links < 0) | (links > np.arange(len(links))[:, None])).all(), "links")
-    _require(all(_between(some, -len(shortlists), len(links)) for some in (links, entries)), "links")
-    heads = np.zeros(len(shortlists), dtype=bool)
-    for some in (links, entries):
-        heads[~some[some < 0]] = True
-    heads[0] = True
-    starts = np.flatnonzero(heads)
-    counts, room = shortlists[starts], np.diff(starts, append=len(shortlists)) - 1
-    _require(
-        ((counts >= INSIDE) & (np.abs(counts) <= room)).all() and _between(shortlists[~heads], 0, pieces), "shortlists"
-    )
+    heads, at, sound = np.zeros(len(shortlists), np.bool_), 0, True
+    while at < len(shortlists):
+        heads[at], count = True, signed(shortlists[at])
+        sound &= count >= INSIDE
+        for piece in shortlists[at + 1 : at + 1 + abs(count)]:
+            sound &= 0 <= piece < pieces
+        at += 1 + abs(count)
+    for node in range(len(links)):
+        for link in links[node, LINKS]:
+            sound &= _leads_on(link, node, len(links), heads)
+    for link in entries:
+        sound &= _leads_on(link, -1, len(links), heads)
+    return sound and at == len(shortlists)
+
+
+@kernel
+def _leads_on(link: int, node: int, nodes: int, heads: Flags) -> bool:
+    return node < link < nodes if link >= 0 else ~link < len(heads) and bool(heads[~link])

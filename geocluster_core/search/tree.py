@@ -75,10 +75,15 @@ class Tree(NamedTuple):
     grid: Grid
 
 
-def blank_critics(count: int) -> Floats:
-    """Critics that send every point to child 0 and on to the walk, aligned to cache lines."""
+def room_for_critics(count: int) -> Floats:
+    """Zeros, aligned to cache lines."""
     spare = np.zeros((count + 1) * 16, np.float32)
-    critics = spare[-spare.ctypes.data % 64 // 4 :][: count * 16].reshape(count, 4, 4)
+    return spare[-spare.ctypes.data % 64 // 4 :][: count * 16].reshape(count, 4, 4)
+
+
+def blank_critics(count: int) -> Floats:
+    """Critics that send every point to child 0 and on to the walk."""
+    critics = room_for_critics(count)
     critics[:, :LINKS, BIAS] = -np.inf
     critics.view(np.int32)[:, LINKS] = WALK
     return critics

@@ -75,3 +75,15 @@ def test_the_demo_never_replaces_a_users_index(launch, roads):
     server = launch.server(demo=True)
     roads.check(scatter(5), server.query("default", scatter(5)))
     assert len(Store(launch.models).versions("default")) == 1
+
+
+def test_a_csv_query_imports_nothing_that_it_does_not_use(roads, tmp_path):
+    roads.publish(tmp_path, "roads")
+    (tmp_path / "fixes.csv").write_text("x,y\n1,2\n")
+    command = [sys.executable, "-X", "importtime", "-m", "geocluster_service", "query", "roads", "fixes.csv"]
+    # The first run may have to compile.
+    for _ in range(2):
+        result = subprocess.run([*command, "--models", "."], cwd=tmp_path, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert result.stdout.startswith("x,y,nearest_id,distance\n1,2,")
+    assert not imported & {"pandas.core", "scipy.linalg", "pyproj", "rich", "torch", "geocluster_core.build.builder"}

@@ -1,6 +1,6 @@
 import pyarrow.parquet as pq
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from geocluster_service.cli import app
 
@@ -20,7 +20,7 @@ def geocluster(tmp_path, monkeypatch):
 
 
 def test_every_kind_of_flag_reaches_the_query(geocluster):
-    flags = "--k", "2", "--where", '{"lit": true}', "--match", "line=route", "--exclude", "last"
+    flags = "-k", "2", "--where", '{"lit": true}', "--match", "line=route", "--exclude", "last"
     assert geocluster("query", "stops", "fixes.csv", *flags, "--fields", "closest, part").splitlines() == [
         "x,y,route,last,nearest_id,rank,distance,part,closest_x,closest_y",
         "0,0,7,a,d,1,4,0,0,4",

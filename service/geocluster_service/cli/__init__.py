@@ -1,8 +1,9 @@
-"""The `geocluster` command."""
+"""The `geocluster` command. Each subcommand imports what it needs when it runs, so that help is instant."""
 
+import signal
 import sys
 
-import typer
+import click
 
 from geocluster_core.errors import DeviceError, InputError, MissingExtraError
 from geocluster_service.cli.commands import build, info, serve, worker
@@ -10,15 +11,23 @@ from geocluster_service.cli.evaluate import evaluate
 from geocluster_service.cli.plot import plot
 from geocluster_service.cli.query import query
 
-app = typer.Typer(
+
+class Commands(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, context: click.Context) -> None:
+        try:
+            super().invoke(context)
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
+
+
+app = Commands(
     help="Exact nearest-shape queries in 2D, 3D and on the Earth.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+    commands=[build, serve, query, info, evaluate, plot, worker],
+    context_settings={"show_default": True},
 )
-for command in (build, serve, query, info, evaluate, plot, worker):
-    app.command()(command)
 
 
 def main() -> None:

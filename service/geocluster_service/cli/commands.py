@@ -1,29 +1,34 @@
-"""`build`, `info`, `serve` and `worker`. Each imports what it needs when it runs, so that help is instant."""
+"""`build`, `info`, `serve` and `worker`."""
 
 import signal
 from pathlib import Path
-from typing import Annotated
 
+import click
 import msgspec
-import typer
 from msgspec.structs import asdict
 
 from geocluster_core.errors import InputError
-from geocluster_core.io.options import FORMATS, ReadOptions
+from geocluster_core.io.options import ReadOptions
 from geocluster_core.options import BuildOptions
-from geocluster_service.cli.common import Families, Models
-from geocluster_service.cli.flags import with_flags
+from geocluster_service.cli.common import families_option, format_option, models_option
+from geocluster_service.cli.flags import flags
 from geocluster_service.settings import Settings, WorkerSettings
 
 
-@with_flags
+@click.command
+@click.argument("shapes", type=Path, help="A file of shapes")
+@click.option("--name", default="default", help="The index; an existing one gets a new version")
+@models_option
+@format_option
+@families_option
+@flags("building", BuildOptions)
+@flags("reading", ReadOptions)
 def build(
-    shapes: Annotated[Path, typer.Argument(help="A file of shapes")],
-    name: Annotated[str, typer.Option(help="The index; an existing one gets a new version")] = "default",
-    models: Models = Path("models"),
-    format: Annotated[str | None, typer.Option(help=f"If not the suffix: {', '.join(FORMATS)}")] = None,
-    families: Families = None,
-    *,
+    shapes: Path,
+    name: str,
+    models: Path,
+    format: str | None,
+    families: str | None,
     building: BuildOptions,
     reading: ReadOptions,
 ) -> None:
@@ -39,16 +44,16 @@ def build(
     version = local.publish(Store(models), name, index, seconds)
     report = version.info
     empty = f" ({report.empty_shapes:,} empty)" if report.empty_shapes else ""
-    typer.echo(
+    click.echo(
         f"{name} version {version.number}: {report.shapes:,} shapes{empty}, {report.pieces:,} pieces, "
         f"{report.bytes / 1e6:.1f} MB; unit of distance: {report.unit or 'that of the coordinates'}"
     )
 
 
-def info(
-    name: Annotated[str | None, typer.Argument(help="An index; if left out, all are listed")] = None,
-    models: Models = Path("models"),
-) -> None:
+@click.command
+@click.argument("name", required=False, help="An index; if left out, all are listed")
+@models_option
+def info(name: str | None, models: Path) -> None:
     """Print the report of an index's build as JSON, or list the indexes."""
     from geocluster_service.store import Store
 
@@ -56,15 +61,16 @@ def info(
     if name is None:
         for each in store.names():
             states = [f"version {version.number}\t{version.info.shapes:,} shapes" for version in store.versions(each)]
-            typer.echo(f"{each}\t{states[0] if states else 'damaged'}")
+            click.echo(f"{each}\t{states[0] if states else 'damaged'}")
         return
     version = store.pointer(name).current
     report = {"name": name, "version": version.number, "created": version.created}
     report |= {"build_seconds": version.build_seconds, **asdict(version.info)}
-    typer.echo(msgspec.json.format(msgspec.json.encode(report | {"file": str(store.path(name, version))})))
+    click.echo(msgspec.json.format(msgspec.json.encode(report | {"file": str(store.path(name, version))})))
 
 
-@with_flags
+@click.command
+@flags("settings", Settings)
 def serve(settings: Settings) -> None:
     """Serve the indexes over HTTP. Every option is also a variable, such as GEOCLUSTER_API_KEY."""
     from geocluster_service import server
@@ -72,7 +78,8 @@ def serve(settings: Settings) -> None:
     server.serve(settings)
 
 
-@with_flags
+@click.command
+@flags("settings", WorkerSettings)
 def worker(settings: WorkerSettings) -> None:
     """Run the builds that servers queue in Redis. Every option is also a GEOCLUSTER_* variable."""
     from geocluster_service import logs

@@ -1,21 +1,23 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
+from geocluster_core.io.options import FORMATS
 from geocluster_core.options import Device
 from geocluster_service.settings import FAMILIES_HELP
 
 if TYPE_CHECKING:
     from geocluster_core.index import Index
 
-IndexName = Annotated[str, typer.Argument(help="An index in the models folder, or a .gci file")]
-Models = Annotated[Path, typer.Option(help="The folder of indexes", envvar="GEOCLUSTER_MODELS", show_envvar=False)]
-Families = Annotated[
-    str | None, typer.Option(metavar="MODULES", help=FAMILIES_HELP, envvar="GEOCLUSTER_FAMILIES", show_envvar=False)
-]
+name_argument = click.argument("name", help="An index in the models folder, or a .gci file")
+models_option = click.option(
+    "--models", type=Path, default="models", envvar="GEOCLUSTER_MODELS", help="The folder of indexes"
+)
+families_option = click.option("--families", metavar="MODULES", envvar="GEOCLUSTER_FAMILIES", help=FAMILIES_HELP)
+format_option = click.option("--format", help=f"If not the suffix: {', '.join(FORMATS)}")
 
 
 def index_path(name: str, models: Path) -> Path:

@@ -1,26 +1,23 @@
-"""`geocluster plot`. It imports what it needs when it runs, so that help is instant."""
+"""`geocluster plot`."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from geocluster_core.errors import InputError, require
 from geocluster_core.files import replacing
-from geocluster_service.cli.common import Families, IndexName, Models, open_index
+from geocluster_service.cli.common import families_option, models_option, name_argument, open_index
 
 SUFFIXES = (".png", ".svg", ".pdf")
 
 
-def plot(
-    name: IndexName,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A .png, .svg or .pdf file; NAME.png if left out")
-    ] = None,
-    models: Models = Path("models"),
-    families: Families = None,
-    levels: Annotated[int | None, typer.Option(metavar="N", help="Only the first N levels")] = None,
-) -> None:
+@click.command
+@name_argument
+@click.option("-o", "--output", type=Path, help="A .png, .svg or .pdf file; NAME.png if left out")
+@click.option("--levels", type=int, metavar="N", help="Only the first N levels")
+@models_option
+@families_option
+def plot(name: str, output: Path | None, levels: int | None, models: Path, families: str | None) -> None:
     """Draw the shapes, centroids and regions of each level of an index."""
     output = output or Path(f"{Path(name).name.removesuffix('.gci')}.png")
     if output.suffix.lower() not in SUFFIXES:
@@ -33,4 +30,4 @@ def plot(
     figure = figures.plot(open_index(name, models, families), levels)
     with replacing(output) as file:
         figure.savefig(file, format=output.suffix[1:].lower())
-    typer.echo(f"wrote {output}")
+    click.echo(f"wrote {output}")

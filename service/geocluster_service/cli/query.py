@@ -1,21 +1,28 @@
-"""`geocluster query`. It imports what it needs when it runs, so that help is instant."""
+"""`geocluster query`."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
+import click
 import msgspec
-import typer
 from msgspec import Meta
 from msgspec.structs import asdict
 
 from geocluster_core.errors import InputError
-from geocluster_core.io.options import FORMATS, FileOptions
+from geocluster_core.io.options import FileOptions, format_of
 from geocluster_core.options import Device, QueryOptions
-from geocluster_service.cli.common import Families, IndexName, Models, index_path, open_index
-from geocluster_service.cli.flags import with_flags
+from geocluster_core.terminal import progress_bar
+from geocluster_service.cli.common import (
+    families_option,
+    format_option,
+    index_path,
+    models_option,
+    name_argument,
+    open_index,
+)
+from geocluster_service.cli.flags import flags
+from geocluster_service.cli.startup import start_arrow_without_pandas, uncollected
 
 OUTPUT_FORMATS = {".csv": "csv", ".parquet": "parquet", ".geojson": "geojson", ".json": "geojson"}
 
@@ -35,40 +42,49 @@ class QueryFlags(QueryOptions, frozen=True, kw_only=True):
         return QueryOptions.parse(asdict(self) | {"where": where, "fields": fields})
 
 
-@with_flags
+@click.command
+@name_argument
+@click.argument("points", type=Path, help="A file of points, or a folder of Parquet files")
+@click.option("-o", "--output", type=Path, help="A .csv, .parquet or .geojson file; for a folder, a new folder")
+@models_option
+@families_option
+@format_option
+@click.option(
+    "--match", multiple=True, metavar="PROPERTY[=COLUMN]", help="Only shapes that share this value with the point"
+)
+@click.option("--exclude", metavar="COLUMN", help="Leave out the shape with this id, for each point")
+@click.option("--device", type=click.Choice(get_args(Device)), default="auto", help="Where to search")
+@click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster; local starts one")
+@flags("asking", QueryFlags)
+@flags("reading", FileOptions)
 def query(
-    name: IndexName,
-    points: Annotated[Path, typer.Argument(help="A file of points, or a folder of Parquet files")],
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="A .csv, .parquet or .geojson file; for a folder, a new folder"),
-    ] = None,
-    models: Models = Path("models"),
-    families: Families = None,
-    format: Annotated[str | None, typer.Option(help=f"If not the suffix: {', '.join(FORMATS)}")] = None,
-    match: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PROPERTY[=COLUMN]", help="Only shapes that share this value with the point"),
-    ] = None,
-    exclude: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Leave out the shape with this id, for each point")
-    ] = None,
-    device: Annotated[Device, typer.Option(help="Where to search")] = "auto",
-    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster; local starts one")] = None,
-    *,
+    name: str,
+    points: Path,
+    output: Path | None,
+    models: Path,
+    families: str | None,
+    format: str | None,
+    match: tuple[str, ...],
+    exclude: str | None,
+    device: Device,
+    ray: str | None,
     asking: QueryFlags,
     reading: FileOptions,
 ) -> None:
     """Find the nearest shapes of every point in a file. Writes CSV to standard output by default."""
-    from geocluster_core import bulk, cluster
-
     is_folder = bool(ray) or points.is_dir()
+    with uncollected():
+        # Ray needs pandas, and so do the nanoseconds in a Parquet file's timestamps.
+        if not is_folder and format_of(points, format) != "parquet":
+            start_arrow_without_pandas()
+        from geocluster_core import bulk
+
     job = bulk.Job(
         options=asking.parsed(),
         reading=reading,
         format=format,
         output_format="parquet" if is_folder else _output_format(output),
-        match={pair.partition("=")[0]: pair.split("=", 1)[-1] for pair in match or []},
+        match={pair.partition("=")[0]: pair.split("=", 1)[-1] for pair in match},
         exclude=exclude,
         families=families,
     )
@@ -76,8 +92,15 @@ def query(
     if output is None and is_folder:
         raise InputError("the answers to a folder are a folder too: name a new one with -o")
 
-    with _progress_bar(hidden=output is None and sys.stdout.isatty()) as progress:
+    answers_on_screen = output is None and sys.stdout.isatty()
+    with progress_bar((lambda *_: None) if answers_on_screen else None) as report:
+
+        def progress(done: int, total: int) -> None:
+            report("querying", done / max(total, 1))
+
         if ray and output:
+            from geocluster_core import cluster
+
             with cluster.connected(ray):
                 count = cluster.write_folder(job, path, points, output, device, progress)
         else:
@@ -87,7 +110,7 @@ def query(
             else:
                 count = (runner.write_folder if is_folder else runner.write_file)(points, output, progress)
     if output:
-        typer.echo(f"answered {count:,} points in {output}", err=True)
+        click.echo(f"answered {count:,} points in {output}", err=True)
 
 
 def _output_format(output: Path | None) -> str:
@@ -95,16 +118,3 @@ def _output_format(output: Path | None) -> str:
     if suffix not in OUTPUT_FORMATS:
         raise InputError(f"the output's name must end in one of {', '.join(OUTPUT_FORMATS)}")
     return OUTPUT_FORMATS[suffix]
-
-
-@contextmanager
-def _progress_bar(hidden: bool) -> Iterator[Callable[[int, int], None]]:
-    """On standard error, if that is a terminal."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    hidden = hidden or not console.is_terminal
-    with Progress(console=console, transient=True, redirect_stdout=False, disable=hidden) as bar:
-        task = bar.add_task("querying", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)

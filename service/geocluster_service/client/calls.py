@@ -13,7 +13,7 @@ import msgspec
 from geocluster_core.errors import InputError, LimitError
 from geocluster_core.options import QueryOptions, plain
 from geocluster_core.results import Found, IndexInfo, Within
-from geocluster_core.terminal import Report, progress_bar
+from geocluster_core.terminal import Progress, progress_bar
 from geocluster_service.client.chunks import Answer, Question, joined, renumber
 from geocluster_service.client.steps import ServerError, Steps, error_of, exchange
 from geocluster_service.packing import MEDIA_TYPE
@@ -83,7 +83,7 @@ class Calls(Generic[Http]):
             raise InputError("radius must be a number")
         return cast("Steps[Within]", self._ask(points, {"radius": radius, **options}, exclude, match))
 
-    def _build(self, /, shapes: Any, progress: Report | None = None, **options: Any) -> Steps[Description]:
+    def _build(self, /, shapes: Any, progress: Progress | None = None, **options: Any) -> Steps[Description]:
         """Upload a file, shape records or GeoJSON, and wait until the new version serves.
 
         The options are those of `Index.build` and `Shapes.read`. `progress(stage, fraction)` replaces the
