@@ -107,7 +107,7 @@ class Runner:
         for result in self._results(request):
             answered, done = present[done : done + len(result)], done + len(result)
             stop = present[done] if done < len(present) else len(table)
-            yield self._joined(table[first:stop], answered - first, match_table(result)[0])
+            yield self._joined(table[first:stop], answered - first, match_table(result))
             first = stop
 
     def _results(self, request: Request) -> Iterator[Found | Within]:

@@ -148,7 +148,7 @@ class Index:
             points = moved if isinstance(points, np.ndarray) else points.new_tensor(moved)
         check_range(points, info.geographic)
         if not options.where and match is None and exclude is None:
-            return Request(points, options, OPEN_SIEVE, options)
+            return Request(points, options, OPEN_SIEVE, None if options is USUAL_QUERY else options)
         sieve = self._filters.sieve(len(points), options.where, match, exclude)
         # As JSON, a filter for true differs from one for 1.
         return Request(points, options, sieve, (options, repr(options.where), tuple(match or ()), exclude is None))

@@ -98,8 +98,9 @@ class Found(Matches):
         """A column as one list for each point, without padding."""
         lists: list[list[Any]] = getattr(self, name).tolist()
         rows = on_host(self.rows)
-        for point in (rows[:, -1] < 0).nonzero()[0]:
-            del lists[point][(rows[point] >= 0).sum() :]
+        if rows.size and rows.item(rows.argmin()) < 0:
+            for point in (rows[:, -1] < 0).nonzero()[0]:
+                del lists[point][(rows[point] >= 0).sum() :]
         return lists
 
 

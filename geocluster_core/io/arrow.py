@@ -47,19 +47,30 @@ def coordinates(table: pa.Table, position: Position, start: int = 0) -> NDArray[
 
 def result_table(result: Found | Within) -> pa.Table:
     """One row for each match, as `match_table` has it, with ids and with properties as JSON text."""
-    table, entries = match_table(result)
-    table = table.add_column(3, "id", json_column(result.ids.reshape(-1).tolist()).take(entries))
-    if result.properties is None:
-        return table
-    properties = json_column(result.properties.reshape(-1).tolist())
-    return table.append_column("properties", properties.take(entries))
+    table = match_table(result)
+    # Python objects are made once for each shape, not for each match.
+    rows = table["row"].combine_chunks().dictionary_encode()
+    labels = {
+        name: json_column(look_up(rows.dictionary.to_numpy()).tolist()).take(rows.indices)
+        for name, look_up in result.lookups.items()
+    }
+    table = table.add_column(3, "id", labels["ids"])
+    return table.append_column("properties", labels["properties"]) if "properties" in labels else table
 
 
-def match_table(result: Found | Within) -> tuple[pa.Table, pa.Array]:
-    """One row for each match, by `point` and `rank`, and one of nulls for a point that has no match.
+def match_table(result: Found | Within) -> pa.Table:
+    """One row for each match, by `point` and `rank`, and one of nulls for a point that has no match."""
+    fields = {"row": result.rows, "distance": result.distances, "part": result.part, "along": result.along}
+    if result.closest is not None:
+        axes = "xyz"[: result.closest.shape[-1]]
+        fields |= {f"closest_{axis}": result.closest[..., i] for i, axis in enumerate(axes)}
+    table = pa.table(
+        {name: pa.array(values.reshape(-1), from_pandas=True) for name, values in fields.items() if values is not None}
+    )
+    if isinstance(result, Found) and result.rows.min(initial=0) >= 0:
+        point, rank = np.indices(result.rows.shape).reshape(2, -1)
+        return table.add_column(0, "point", [point]).add_column(1, "rank", [rank + 1])
 
-    Also gives each row's place in the result's flattened columns.
-    """
     if isinstance(result, Within):
         firsts, counts = result.offsets[:-1], np.diff(result.offsets)
     else:
@@ -68,15 +79,5 @@ def match_table(result: Found | Within) -> tuple[pa.Table, pa.Array]:
     point = np.repeat(np.arange(len(result)), heights)
     rank = np.arange(len(point)) - (heights.cumsum() - heights)[point]
     unmatched = counts[point] == 0
-    entries = pa.array(firsts[point] + rank, mask=unmatched)
-
-    fields = {"row": result.rows, "distance": result.distances, "part": result.part, "along": result.along}
-    if result.closest is not None:
-        axes = "xyz"[: result.closest.shape[-1]]
-        fields |= {f"closest_{axis}": result.closest[..., i] for i, axis in enumerate(axes)}
-    columns = {
-        name: pa.array(values.reshape(-1), from_pandas=True).take(entries)
-        for name, values in fields.items()
-        if values is not None
-    }
-    return pa.table({"point": point, "rank": pa.array(rank + 1, mask=unmatched), **columns}), entries
+    table = table.take(pa.array(firsts[point] + rank, mask=unmatched))
+    return table.add_column(0, "point", [point]).add_column(1, "rank", pa.array(rank + 1, mask=unmatched))

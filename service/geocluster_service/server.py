@@ -8,7 +8,6 @@ import sys
 from types import FrameType
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from geocluster_core.devices import require_device
 from geocluster_core.errors import InputError
@@ -17,22 +16,9 @@ from geocluster_service import logs
 from geocluster_service.service import Service
 from geocluster_service.settings import Settings
 from geocluster_service.web.app import create_app
+from geocluster_service.web.protocol import Protocol
 
-MAX_HEAD_BYTES = 2**20
 BACKLOG = 2048
-
-
-class BoundedProtocol(HttpToolsProtocol):
-    """uvicorn's httptools protocol would buffer a URL or headers without end, before any key is checked."""
-
-    head_bytes = 0
-
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        # The method is set when the head is complete.
-        self.head_bytes = 0 if self.scope and "method" in self.scope else self.head_bytes + len(data)
-        if self.head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response("The request's head is too large.")
 
 
 class Server(uvicorn.Server):
@@ -40,7 +26,7 @@ class Server(uvicorn.Server):
         config = uvicorn.Config(
             create_app(service),
             loop="uvloop",
-            http=BoundedProtocol,
+            http=Protocol,
             ws="none",
             lifespan="on",
             log_config=None,
@@ -53,7 +39,7 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=service.settings.drain_timeout,
         )
         super().__init__(config)
-        self._service = service
+        self._service, self.server_state.tasks = service, service.admission.tasks
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._service.draining = True

@@ -220,3 +220,16 @@ def test_concurrent_clients_share_batches_and_each_gets_its_own_answer(server, r
     asyncio.run(clients())
     assert server.metric("batch_requests_sum") - requests == 640
     assert server.metric("batch_requests_count") - batches <= 640 / 4
+
+
+def test_pipelined_answers_come_in_order_with_or_without_a_body(server):
+    body = b'{"index": "roads", "points": [[0, 0]]}'
+    query = b"POST /query HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)
+    bodiless = b"HEAD /openapi.json HTTP/1.1\r\nhost: localhost\r\n%b\r\n"
+    with server.connect() as connection, connection.makefile("rb") as answers:
+        connection.sendall(bodiless % b"")
+        assert answers.readline() == b"HTTP/1.1 200 OK\r\n"
+        connection.sendall(query + bodiless % b"connection: close\r\n")
+        _, answered, last = answers.read().split(b"HTTP/1.1 200 OK\r\n")
+    assert answered.endswith(b"]]}")
+    assert last.endswith(b"\r\n\r\n")

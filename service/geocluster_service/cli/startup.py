@@ -1,4 +1,4 @@
-"""For a small file, starting up is most of a command's work. These spare it what it does not need."""
+"""Sparing a command the imports and collections that it does not need. For a small file they are most of its work."""
 
 import gc
 import sys

@@ -63,8 +63,12 @@ class Batcher:
     async def answer(self, served: Served, request: Request, exchange: Exchange, ticket: Ticket) -> Answer:
         key = (served, request.key)
         kind, size, k = hash(key), len(request), request.options.k
-        if size * k > BATCH_RESULTS or (size > 1 and size * self._pace(kind) > TURN_SECONDS):
+        seconds = size * self._pace(kind)
+        if size * k > BATCH_RESULTS or (size > 1 and seconds > TURN_SECONDS):
             return await self._answer_in_slices(served, kind, request, exchange, ticket)
+        if ticket.is_alone and seconds <= LOOP_SECONDS and perf_counter() <= exchange.deadline:
+            self._metrics.queue_wait.observe(0.0)
+            return Answer(await self._run(served, kind, request, 1, on_loop=True), slice(0, size), {})
         queue = self._queues.get(key)
         if queue is None:
             queue = self._queues[key] = deque()

@@ -34,6 +34,7 @@ from geocluster_service.web.parameters import (
 )
 
 PIECE_BYTES = 2**17
+FEW_MATCHES = 256
 
 Exclude = list[str | int | None]
 Match = dict[str, list[str | int | float | bool | None]]
@@ -158,8 +159,8 @@ def to_array(text: bytes, dimensions: int, first_row: int) -> NDArray[np.float64
 
 
 def column(result: Found | Within, name: str) -> Any:
-    """One list for each point. Without padding there are quicker ways than making the lists."""
-    if isinstance(result, Within) or result.rows.min(initial=0) < 0:
+    """One list for each point. For many without padding, there are quicker ways than making the lists."""
+    if result.rows.size <= FEW_MATCHES or isinstance(result, Within) or result.rows.min() < 0:
         return result.lists(name)
     values = getattr(result, name)
     return list(zip(*values.T.tolist(), strict=True)) if values.dtype == object else np.ascontiguousarray(values)
