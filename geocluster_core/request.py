@@ -102,11 +102,15 @@ def _first_beyond(points: Floats, geographic: bool) -> int:
     return -1
 
 
+def _extremes(tensor: Array, by_axis: bool) -> Floats:
+    """The least and greatest coordinates, or NaN, which are all that need leave the GPU."""
+    return on_host(sys.modules["torch"].stack(tensor.aminmax(dim=0 if by_axis else None)).reshape(2, -1))
+
+
 def check_range(points: Array, geographic: bool) -> None:
     """Refuse NaN, infinity, and coordinates that cannot be degrees where they must be."""
     if type(points) is not np.ndarray:
-        # The largest magnitudes, or NaN, are all that need leave the GPU.
-        if not len(points) or _first_beyond(on_host(points.abs().amax(0, keepdim=True)), geographic) < 0:
+        if not len(points) or _first_beyond(_extremes(points, geographic), geographic) < 0:
             return
         points = on_host(points)
     row = _first_beyond(points, geographic)

@@ -2,7 +2,9 @@
 
 import gc
 import os
-from contextlib import nullcontext
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -11,52 +13,23 @@ import torch
 from geocluster_core import DeviceError, Index, Shapes
 from geocluster_core.devices import gpu_memory
 from geocluster_core.search import placement
-from geocluster_core.search.gpu import engine, kernels, runtime, worker
+from geocluster_core.search.gpu import engine
+from geocluster_service.builds.local import publish
+from geocluster_service.store import Store
 from tests.core.scenes import METRICS, probes, scatter, types_in
+from tests.gpu import simulator
+from tests.service import roads
+from tests.service.processes import COMMAND, Launcher, eventually
 
 SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 POINTS = 8 if SIMULATED else 40_000
 on_hardware = pytest.mark.skipif(SIMULATED, reason="needs a GPU")
 
 
-class SimulatedRuntime(runtime.Runtime):
-    """Host memory and no streams. A graph is the work itself."""
-
-    def __init__(self):
-        self.device = torch.device("cpu")
-
-    def view(self, tensor):
-        return tensor.numpy()
-
-    def pinned(self, shape, dtype):
-        return torch.empty(shape, dtype=dtype)
-
-    def stream(self):
-        return 0
-
-    def lane(self, number):
-        return nullcontext()
-
-    def finish(self, lane=None):
-        pass
-
-    finish_everything = finish
-
-    def capture(self, work):
-        return work
-
-
 @pytest.fixture(autouse=True)
 def small_enough_to_simulate(monkeypatch):
     if SIMULATED:
-        monkeypatch.setattr(runtime, "Runtime", SimulatedRuntime)
-        monkeypatch.setattr(placement, "require_device", lambda device: None)
-        monkeypatch.setattr(placement, "why_no_gpu", lambda: None)
-        monkeypatch.setattr(placement, "RACES", (4,))
-        monkeypatch.setattr(kernels, "BLOCK", 8)
-        monkeypatch.setattr(worker, "SMALLEST_GRAPH", 4)
-        monkeypatch.setattr(worker, "CHUNK", 12)
-        monkeypatch.setattr(engine, "SORTED_FROM", 10)
+        simulator.simulate(monkeypatch.setattr)
 
 
 @pytest.fixture
@@ -141,6 +114,34 @@ def test_running_out_of_memory_fails_only_that_request(both, monkeypatch):
         with pytest.raises(DeviceError, match="out of memory"):
             gpu.query([[0, 0]], k=2)
     assert_same(cpu, gpu, probes(cpu, POINTS), k=2)
+
+
+def test_a_server_gives_the_right_answers_to_concurrent_clients_across_a_swap(tmp_path):
+    versions = {version: roads.Roads(40, seed=version) for version in (1, 2)}
+    indexes = [Index.build(Shapes.from_records(each.records), device="cpu") for each in versions.values()]
+
+    def keep_asking(client):
+        """Until the second version has answered a few times. Returns the versions that answered."""
+        seen = []
+        with server.client() as http:
+            while seen[-3:] != [2] * 3:
+                points = roads.scatter(1 + client**3 * POINTS // 1000, seed=len(seen))
+                response = http.post("/query", json={"points": points.tolist()})
+                seen.append(response.json().get("version", 1))
+                versions[seen[-1]].check(points, response)
+        return seen
+
+    with closing(Launcher(tmp_path)) as launcher, ThreadPoolExecutor(8) as clients:
+        publish(Store(launcher.models), "default", indexes[0], 0.0)
+        command = [sys.executable, "-m", simulator.__name__] if SIMULATED else COMMAND
+        server = launcher.server(command=command, device="cuda")
+        histories = clients.map(keep_asking, range(8))
+        try:
+            eventually(lambda: server.metric("batch_requests_sum") >= 16, 60)
+        finally:
+            publish(Store(launcher.models), "default", indexes[1], 0.0)
+        assert {version for seen in histories for version in seen} == {1, 2}
+        assert server.metric("batches_total", device="cuda") == server.metric("batches_total") > 0
 
 
 @on_hardware

@@ -1,19 +1,17 @@
-"""The CUDA kernels: their answers in the simulator and on hardware, and their types through the compiler."""
+"""The CUDA kernels: their answers in the simulator and on hardware, and their launches against a stand-in driver."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
-import numba
 import numpy as np
 import pytest
+import torch
 
-from geocluster_core import DeviceError, Index, Shapes, family
+from geocluster_core import DeviceError, Index, InputError, Shapes, family
 from geocluster_core.devices import why_no_gpu
-from geocluster_core.search.batch import OPEN_SIEVE, Batch
-from geocluster_core.search.describe import Details, describe
+from geocluster_core.request import check_range
 from tests.core.scenes import scatter
 
 pytest.importorskip("numba_cuda", reason="the gpu extra is not installed")
@@ -54,22 +52,24 @@ def crossroads(shape, point):
         pytest.param(lambda: Shapes.custom(crossroads, [[0, 0]]), id="a family"),
     ],
 )
-def test_every_kernel_compiles_to_ptx(shapes, monkeypatch):
-    from numba import cuda
+def test_every_kernel_compiles_for_an_h100_and_gets_what_numba_cuda_would_pass(shapes, monkeypatch):
+    from tests.gpu.rehearsal import Rehearsal
 
-    from geocluster_core.search.gpu import kernels
-
-    # numba-cuda asks the current device what to compile a callee for.
-    monkeypatch.setattr(cuda.dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
     shapes = shapes()
-    tree = Index.build(shapes, effort="quick", device="cpu", metric="l1" if shapes.family else "l2").tree
-    floats, longs, ints = (np.empty((2, 2), dtype) for dtype in (float, np.int64, np.int32))
-    batch, order = Batch(floats, 0, 1.0, 0.0, 1, longs, floats, ints), ints[0]
-    details = Details(np.empty((2, 2, 2)), longs, floats, True)
-    launches = {kernels.drive_descent: [order], kernels.count_buckets: [order] * 2, kernels.fill_buckets: [order] * 3}
-    launches |= {
-        driver: [details if search is describe else OPEN_SIEVE, order] for search, driver in kernels.DRIVERS.items()
-    }
-    for entry, more in launches.items():
-        ptx, _ = cuda.compile_ptx(entry.py_func, tuple(map(numba.typeof, (tree, batch, *more))), cc=(9, 0))
-        assert ".visible .entry" in ptx
+    index = Index.build(shapes, effort="quick", device="cpu", metric="l1" if shapes.family else "l2")
+    rehearsal = Rehearsal(monkeypatch)
+    rehearsal.launch_every_kernel(index)
+    assert len({ours.kernel for ours, _ in rehearsal.launches}) == 7
+    for ours, theirs in rehearsal.launches:
+        assert ours.kernel.startswith(b"\x7fELF")
+        assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    ("point", "geographic", "message"),
+    [([1, np.nan], False, "NaN"), ([-np.inf, 0], False, "infinite"), ([120, -91], True, "degrees")],
+)
+def test_a_tensors_points_are_checked(point, geographic, message):
+    check_range(torch.tensor([[120.0, 0.0]] * 3, dtype=torch.float64), geographic)
+    with pytest.raises(InputError, match=f"point 1: .*{message}"):
+        check_range(torch.tensor([[0, 0], point, [5, 5]], dtype=torch.float64), geographic)

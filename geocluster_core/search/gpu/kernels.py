@@ -16,7 +16,7 @@ from geocluster_core.search.order import bucket_of
 from geocluster_core.search.tree import STACK, UNITS, Tree
 from geocluster_core.search.walk import Stack
 
-BLOCK, VALUES = 128, 2 * UNITS
+VALUES = 2 * UNITS
 entry_point: Callable[[Callable[..., None]], Any] = cuda.jit
 
 
@@ -61,13 +61,3 @@ def _driver(search: Search) -> Any:
 
 
 DRIVERS = {search: _driver(search) for search in SEARCHES}
-
-
-def view(tensor: Any) -> Any:
-    """A CUDA tensor's memory, as kernels take it."""
-    return cuda.as_cuda_array(tensor, sync=False)
-
-
-def launch(entry: Any, threads: int, stream: int, *arguments: Any) -> None:
-    if threads:
-        entry[-(-threads // BLOCK), BLOCK, cuda.external_stream(stream) if stream else 0](*arguments)

@@ -1,19 +1,14 @@
 """GPU memory, streams and graphs, which torch owns."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
-from numba.cuda.core.errors import NumbaPerformanceWarning
 from torch import Tensor
 
 from geocluster_core.errors import DeviceError
-from geocluster_core.search.gpu import kernels
-
-# Small batches are the point of a server, and numba-cuda warns about each.
-warnings.filterwarnings("ignore", "Grid size", NumbaPerformanceWarning)
+from geocluster_core.search.gpu.launch import Launcher
+from geocluster_core.search.tree import Tree
 
 LANES = 3
 
@@ -25,8 +20,8 @@ class Runtime:
         self.device = torch.device("cuda", torch.cuda.current_device())
         self._lanes = [torch.cuda.Stream(self.device) for _ in range(LANES)]  # type: ignore[no-untyped-call]
 
-    def view(self, tensor: Tensor) -> Any:
-        return kernels.view(tensor)
+    def launcher(self, tree: Tree) -> Callable[..., None]:
+        return Launcher(tree)
 
     def pinned(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         return torch.empty(shape, dtype=dtype, pin_memory=True)
