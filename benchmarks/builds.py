@@ -27,7 +27,7 @@ def _measure(name, data):
     # Imports and cached kernels load once in a process, so a small build of the same kind goes first.
     warm_up = segments(200) if name in SIZES else WORKLOADS[name.replace("94k", "")](data)
     warm_up.index.warm()
-    quick = _timed(lambda: Index.build(workload.shapes, effort="quick", **workload.build))[1]
+    quick = seconds(lambda: Index.build(workload.shapes, effort="quick", **workload.build))
     index, standard = _timed(lambda: workload.index)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     with TemporaryDirectory() as folder:
@@ -38,12 +38,12 @@ def _measure(name, data):
         return [*row, "", ""]
     (form, make), points = next(iter(workload.for_peers.items())), workload.queries("uniform")
     shapes = make()
-    built = {peer: _timed(lambda build=build: build(shapes)) for peer, build in PEERS[form].items()}
-    peer, theirs = fastest_peer(workload, {peer: made for peer, (made, _) in built.items()}, points)
+    peer, theirs = fastest_peer(workload, {peer: build(shapes) for peer, build in PEERS[form].items()}, points)
+    built = seconds(lambda: PEERS[form][peer](shapes))
     return [
         *row,
-        f"{built[peer][1]:.2g} ({peer})",
-        (standard - built[peer][1]) / (1 / theirs - 1 / rate(index, points)),
+        f"{built:.2g} ({peer})",
+        (standard - built) / (1 / theirs - 1 / rate(index, points)),
     ]
 
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,10 +11,12 @@ import geopandas
 import numpy as np
 import pandas as pd
 
-from benchmarks.report import Table, seconds
+from benchmarks.report import Table, seconds_each
 from benchmarks.workloads import roads
 
 GEOCLUSTER = [sys.executable, "-m", "geocluster_service"]
+# An installed package has its bytecode, so a checkout is allowed to keep it too.
+VARIABLES = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
 SCRIPT = """
 import geopandas, pandas
 table = pandas.read_csv("points.csv")
@@ -28,22 +31,20 @@ def command(options):
     with TemporaryDirectory() as name:
         folder = Path(name)
 
-        def timed(arguments):
-            # An installed package has its bytecode, so a checkout is allowed to keep it too.
-            variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
-            return seconds(
-                lambda: subprocess.run(arguments, cwd=folder, env=variables, check=True, capture_output=True), 4
-            )
+        def timed(*commands):
+            run = partial(subprocess.run, cwd=folder, env=VARIABLES, check=True, capture_output=True)
+            return seconds_each([partial(run, command) for command in commands], 5 * len(commands))
 
         workload.index.save(folder / "roads.gci")
         geopandas.GeoDataFrame(geometry=workload.for_peers["geometries"]()).to_parquet(folder / "roads.parquet")
-        rows = [["`--help`", timed([*GEOCLUSTER, "--help"]), "", ""]]
+        rows = [["`--help`", *timed([*GEOCLUSTER, "--help"]), "", ""]]
         for count in (1, 10_000, 1_000_000):
             pd.DataFrame(workload.queries("uniform", count), columns=["x", "y"]).to_csv(
                 folder / "points.csv", index=False
             )
-            ours = timed([*GEOCLUSTER, "query", "roads.gci", "points.csv", "-o", "ours.csv"])
-            theirs = timed([sys.executable, "-c", SCRIPT])
+            ours, theirs = timed(
+                [*GEOCLUSTER, "query", "roads.gci", "points.csv", "-o", "ours.csv"], [sys.executable, "-c", SCRIPT]
+            )
             np.testing.assert_allclose(
                 *(pd.read_csv(folder / f"{side}.csv")["distance"] for side in ("ours", "theirs")), atol=1e-6
             )

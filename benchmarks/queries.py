@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.peers import peers_for
-from benchmarks.report import Table, seconds
+from benchmarks.report import Table, seconds, seconds_each
 from benchmarks.workloads import chosen
 from geocluster_core import Index
 
@@ -110,24 +110,24 @@ def batches(options):
     rows = []
     for name, workload in chosen(options, ["roads", "points", "spot"]):
         peers, points = peers_for(workload), workload.queries("uniform", 1_000_000)
-        for size in (1, 100, 10_000, 1_000_000):
-            rows.append([name, f"{size:,}", *_race_in_batches(workload, peers, points, size)])
-    yield Table("batches", ["Workload", "Batch", "GeoCluster, µs", "Fastest peer", "Its µs", "Ratio"], rows)
+        for k in (1, 10) if name == "points" else (1,):
+            for size in (1, 100, 10_000, 1_000_000):
+                rows.append([name, k, f"{size:,}", *_race_in_batches(workload, peers, points, size, k)])
+    yield Table("batches", ["Workload", "k", "Batch", "GeoCluster, µs", "Fastest peer", "Its µs", "Ratio"], rows)
 
 
-def _race_in_batches(workload, peers, points, size):
+def _race_in_batches(workload, peers, points, size, k):
     """Many different batches, so that neither side answers from a warm cache line."""
-    groups = points[: max(size, min(size * 500, 50_000))].reshape(-1, size, points.shape[1])
-
-    def microseconds(calls):
-        return seconds(lambda: [call() for call in calls], 0.2) / len(calls) * 1e6
-
-    ours = microseconds([asking(workload.index, group) for group in groups])
+    asked = {"k": k} if k > 1 else {}
     if size == len(points):
-        peer, millions = fastest_peer(workload, peers, points)
-        return [ours, peer, size / millions, size / millions / ours]
-    times = {name: microseconds([prepare(group)[0] for group in groups]) for name, prepare in peers.items()}
-    peer = min(times, key=times.get)
+        ours, peer, theirs, ratio = _race(workload, peers, points, **asked)
+        return [size / ours, peer, size / theirs, ratio]
+    groups = points[: min(size * 500, 50_000)].reshape(-1, size, points.shape[1])
+    calls = {"ours": [partial(workload.index.query, group, k) for group in groups]}
+    calls |= {name: [prepare(group, **asked)[0] for group in groups] for name, prepare in peers.items()}
+    totals = seconds_each([lambda some=some: [call() for call in some] for some in calls.values()], 1)
+    times = {name: total / len(groups) * 1e6 for name, total in zip(calls, totals, strict=True)}
+    ours, peer = times.pop("ours"), min(times, key=times.get)
     return [ours, peer, times[peer], times[peer] / ours]
 
 

@@ -5,6 +5,8 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -21,14 +23,26 @@ class Plot(NamedTuple):
     figure: Any
 
 
+def _once(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
 def seconds(work, patience=0.6):
     """The quickest of at least two runs that last `patience` seconds in all."""
     times = []
     while len(times) < 2 or sum(times) < patience:
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
+        times.append(_once(work))
     return min(times)
+
+
+def seconds_each(works, patience):
+    """The quickest run of each. They take turns, so that a slow spell of the machine falls on all alike."""
+    rounds = []
+    while len(rounds) < 3 or np.sum(rounds) < patience:
+        rounds.append([_once(work) for work in works])
+    return np.min(rounds, axis=0).tolist()
 
 
 def figure(panels=1):

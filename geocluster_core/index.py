@@ -13,14 +13,14 @@ from geocluster_core.devices import require_device
 from geocluster_core.errors import InputError
 from geocluster_core.filters import Filters
 from geocluster_core.options import USUAL_QUERY, BuildOptions, Device, QueryOptions
+from geocluster_core.planner import Planner, check_metric
 from geocluster_core.request import Request, as_points, check_range
 from geocluster_core.results import Found, Within, on_host
 from geocluster_core.search.batch import OPEN_SIEVE
 from geocluster_core.search.engine import Plan
 from geocluster_core.search.placement import Placement
-from geocluster_core.shapes import Shapes, families
+from geocluster_core.shapes import Shapes
 from geocluster_core.shapes.crs import Crs
-from geocluster_core.shapes.families import Family
 from geocluster_core.shapes.table import MAX_PIECES
 from geocluster_core.terminal import Progress, progress_bar
 
@@ -34,8 +34,7 @@ class Index:
         self._placement = Placement(self.tree, self.info, device, threads)
         self._filters = Filters(catalog, self.tree.pieces.rows)
         self._system = Crs(self.info.crs, self.info.unit, self.info.geographic)
-        self._family = None if self.info.family is None else families.find(self.info.family)
-        self._usual_plan = Plan.of(USUAL_QUERY, self.info, filtered=False)
+        self._planner = Planner(self.info, contents.open_row)
         self._lookups = {"ids": catalog.ids_at}
         self._lookups_with_properties = {"ids": catalog.ids_at, "properties": catalog.properties_at}
 
@@ -69,7 +68,7 @@ class Index:
         require_device(device)
         family, geographic = shapes.family, shapes.system.geographic
         settings = BuildOptions.parse(options)
-        _check_metric(settings.metric, geographic, family)
+        check_metric(settings.metric, geographic, family)
         samples = as_points(sample_queries, shapes.dimensions)
         check_range(samples, geographic)
         order = Order(settings, recipe or RECIPES[settings.effort], on_host(samples), max_pieces)
@@ -113,15 +112,12 @@ class Index:
 
         `exclude` gives each point an id to leave out, and `match` the property values that it must find.
         """
-        usual = type(k) is int and k == 1 and not options
-        if usual and exclude is None and match is None:
+        plan = self._planner.usual if type(k) is int and k == 1 and not options else self._planner.nearest(k, options)
+        if plan.simple and exclude is None and match is None:
             points = as_points(points, self.info.dimensions)
-            if columns := self._placement.at_once(points):
+            if columns := self._placement.at_once(points, plan):
                 return Found(*columns, self._lookups)
-        if options.get("radius") is not None:
-            raise InputError("for every shape within a radius, call within; to limit k, pass max_distance")
-        settings = USUAL_QUERY if usual else QueryOptions.parse({"k": k, **options})
-        return cast("Found", self.run(self.prepare(points, settings, exclude, match)))
+        return cast("Found", self.run(self.prepare(points, plan.options, exclude, match)))
 
     def within(self, points: Any, radius: float, *, exclude: Any = None, match: Any = None, **options: Any) -> Within:
         """Every shape no further than `radius` from each point, nearest first."""
@@ -134,13 +130,8 @@ class Index:
         self, points: Any, options: QueryOptions, exclude: Any = None, match: Mapping[str, Any] | None = None
     ) -> Request:
         """Check a query completely, so that running it cannot fail the others in its batch."""
-        info, open_row = self.info, self._contents.open_row
-        if options.metric:
-            _check_metric(options.metric, info.geographic, self._family)
-        if self._family:
-            _check_family(self._family, options)
-        if options.signed and open_row is not None:
-            raise InputError(f"row {open_row}: the mesh has a hole, so it has no inside; close it, or leave out signed")
+        info = self.info
+        self._planner.check(options)
         points = as_points(points, info.dimensions)
         if options.crs is not None:
             check_range(points, geographic=False)
@@ -157,10 +148,9 @@ class Index:
         """Answer a prepared request. A radius query that finds over `max_results` raises `LimitError`."""
         options, sieve = request.options, request.sieve
         filtered = sieve is not OPEN_SIEVE
-        usual = options is USUAL_QUERY and not filtered
-        if usual and (at_once := self._placement.at_once(request.points)):
+        plan = self._planner.usual if options is USUAL_QUERY and not filtered else Plan.of(options, self.info, filtered)
+        if plan.simple and (at_once := self._placement.at_once(request.points, plan)):
             return Found(*at_once, self._lookups)
-        plan = self._usual_plan if usual else Plan.of(options, self.info, filtered)
         columns, device = self._placement.run(request.points, sieve, plan, max_results)
         lookups = self._lookups_with_properties if "properties" in options.fields else self._lookups
         result = Found if options.radius is None else Within
@@ -170,20 +160,3 @@ class Index:
         """Compile, or load from the cache, every kernel that a query may need."""
         self.query(self.info.bounds, mode="learned").lists("ids")
         self._placement.warm()
-
-
-def _check_metric(metric: str, geographic: bool, family: Family | None) -> None:
-    if geographic and metric != "l2":
-        raise InputError(f'metric "{metric}" needs a planar crs: on the Earth, distances are geodesic')
-    if family and metric != family.metric:
-        raise InputError(f'family {family.name!r} measures in {family.metric}, so pass metric="{family.metric}"')
-
-
-def _check_family(family: Family, options: QueryOptions) -> None:
-    if options.mode == "exact" and not family.true_distance:
-        raise InputError(
-            f"family {family.name!r} is not declared a true distance, so nothing bounds the shapes that a search "
-            'skips: ask with mode="learned", or define it with true_distance=True'
-        )
-    if "closest" in options.fields and not (family.true_distance and family.metric == "l2"):
-        raise InputError(f"closest needs a true L2 distance, which family {family.name!r} is not")

@@ -32,12 +32,16 @@ class Plan(NamedTuple):
     options: QueryOptions
     metric: int
     descends: bool
+    # It asks for the exact k nearest and nothing else, so `Express` can answer it.
+    simple: bool = False
 
     @classmethod
     def of(cls, options: QueryOptions, info: IndexInfo, filtered: bool) -> "Plan":
         metric = options.metric or info.metric
-        simple = options.k == 1 and options.radius is None and options.mode == "exact" and not filtered
-        return cls(options, METRICS[metric], simple and metric == info.metric and info.shortlists > 0)
+        nearest = options.radius is None and options.mode == "exact" and not filtered
+        descends = nearest and options.k == 1 and metric == info.metric and info.shortlists > 0
+        simple = nearest and not (options.epsilon or options.signed or options.fields) and options.crs is None
+        return cls(options, METRICS[metric], descends, simple)
 
 
 class Engine(ABC):

@@ -1,4 +1,4 @@
-"""The usual query for a handful of points, where the call costs far more than the search.
+"""A simple query for a handful of points, where the call costs far more than the search.
 
 Handing a tree's arrays to compiled code takes longer than a descent, so here they are handed over once.
 """
@@ -10,16 +10,18 @@ import numpy as np
 from numba import types
 from numba.experimental import structref
 
-from geocluster_core.arrays import Floats
+from geocluster_core.arrays import Floats, Ints
 from geocluster_core.jit import compiled
-from geocluster_core.results import Array
-from geocluster_core.search.batch import UNLIMITED, Batch
+from geocluster_core.search.batch import OPEN_SIEVE, UNANSWERED, UNLIMITED, Batch, Sieve
+from geocluster_core.search.cpu import DRIVERS
 from geocluster_core.search.descend import descend
 from geocluster_core.search.direct import code_for
+from geocluster_core.search.engine import Plan
 from geocluster_core.search.tree import Tree
+from geocluster_core.search.walk import walk_nearest
 from geocluster_core.shapes.checks import is_in_range
 
-# More points than this are quicker in a tile.
+# From this many points on, a descent is quicker in tiles.
 HANDFUL = 48
 _INT64 = np.dtype(np.int64)
 
@@ -33,32 +35,45 @@ class _Held(structref.StructRefProxy):  # type: ignore[misc]
     """A tree in the form that compiled code uses."""
 
 
-structref.define_proxy(_Held, _HeldType, ["tree", "metric"])
+structref.define_proxy(_Held, _HeldType, ["tree", "sieve"])
+_walk_each = DRIVERS[walk_nearest]
 
 
 @compiled
-def _hold(tree: Tree, metric: int) -> Any:
-    return _Held(tree, metric)
+def _hold(tree: Tree, sieve: Sieve) -> Any:
+    return _Held(tree, sieve)
 
 
 @compiled
-def _descend_each(held: Any, points: Floats, rows: Array, distances: Floats) -> bool:
-    tree, hits = held.tree, np.empty((len(points), 1), np.int32)
-    batch = Batch(points, held.metric, math.inf, 0.0, UNLIMITED, rows, distances, hits)
-    geographic = len(tree.frame.origin) < len(tree.frame.anchor)
-    point = 0
-    while point < len(points) and is_in_range(points[point], geographic) and descend(tree, batch, point):
-        point += 1
-    return point == len(points)
+def _answer(
+    held: Any,
+    points: Floats,
+    rows: Ints,
+    distances: Floats,
+    metric: int,
+    reach: float,
+    descends: bool,
+) -> bool:
+    tree, hits, missed = held.tree, np.empty(rows.shape, np.int32), False
+    batch = Batch(points, metric, reach, 0.0, UNLIMITED, rows, distances, hits)
+    for point in range(len(points)):
+        if not is_in_range(points[point], len(tree.frame.origin) < len(tree.frame.anchor)):
+            return False
+        rows[point, 0] = UNANSWERED
+        missed |= not (descends and descend(tree, batch, point))
+    if missed:
+        _walk_each(tree, batch, held.sieve, 0, len(points))
+    return True
 
 
 class Express:
-    def __init__(self, tree: Tree, metric: int) -> None:
-        self._held, floats = _hold(tree, metric), np.empty((0, 0))
-        self._descend_each = code_for(_descend_each, self._held, floats, floats.astype(np.int64), floats)
+    def __init__(self, tree: Tree) -> None:
+        self._held, floats = _hold(tree, OPEN_SIEVE), np.empty((0, 0))
+        self._answer = code_for(_answer, self._held, floats, floats.astype(_INT64), floats, 0, 0.0, True)
 
-    def answer(self, points: Floats) -> tuple[Array, Array] | None:
-        """Rows and distances, or None if some point is out of range or needs the walk."""
-        shape = len(points), 1
+    def answer(self, points: Floats, plan: Plan) -> tuple[Ints, Floats] | None:
+        """Rows and distances, or None if some point is out of range."""
+        options, metric, descends, _ = plan
+        shape, reach = (len(points), options.k), math.inf if options.max_distance is None else options.max_distance
         rows, distances = np.empty(shape, _INT64), np.empty(shape)
-        return (rows, distances) if self._descend_each(self._held, points, rows, distances) else None
+        return (rows, distances) if self._answer(self._held, points, rows, distances, metric, reach, descends) else None

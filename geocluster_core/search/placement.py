@@ -19,7 +19,6 @@ from geocluster_core.search.cpu import CpuEngine
 from geocluster_core.search.engine import Columns, Engine, Plan
 from geocluster_core.search.express import HANDFUL, Express
 from geocluster_core.search.tree import Tree
-from geocluster_core.shapes.metrics import METRICS
 
 if TYPE_CHECKING:
     from geocluster_core.search.gpu.worker import GpuWorker
@@ -52,7 +51,7 @@ class Placement:
         self._undecided, self._lock = device == "auto" and not why_no_gpu(), threading.Lock()
         # The least batch that goes to the GPU, for walks and for descents.
         self._gpu_from = [0 if self._gpu else RACES[-1] if self._undecided else math.inf] * 2
-        self._express_under = HANDFUL if info.shortlists and not self._gpu else 0
+        self._express_under = [0, 0] if self._gpu else [RACES[0], HANDFUL]
 
     @property
     def device(self) -> str:
@@ -60,12 +59,12 @@ class Placement:
 
     @cached_property
     def _express(self) -> Express:
-        return Express(self._tree, METRICS[self._info.metric])
+        return Express(self._tree)
 
-    def at_once(self, points: Array) -> tuple[Array, Array] | None:
-        """The usual query's rows and distances, if the points are few and `Express` answers them."""
-        few = len(points) < self._express_under and type(points) is np.ndarray
-        return self._express.answer(points) if few else None
+    def at_once(self, points: Array, plan: Plan) -> tuple[Array, Array] | None:
+        """A simple plan's rows and distances, if the points are few and in range."""
+        few = len(points) < self._express_under[plan.descends] and type(points) is np.ndarray
+        return self._express.answer(points, plan) if few else None
 
     def run(self, points: Array, sieve: Sieve, plan: Plan, max_results: int | None) -> tuple[Columns, str]:
         """The answer's columns, and the device that found them."""
@@ -83,7 +82,7 @@ class Placement:
 
     def warm(self) -> None:
         self._decide()
-        self.at_once(self._sample(1))
+        self.at_once(self._sample(1), self._plan(EXERCISES[0]))
         for options in EXERCISES:
             query = self._sample(1), OPEN_SIEVE, self._plan(options), None
             self._cpu.run(*query)

@@ -123,6 +123,17 @@ def test_centimetres_decide_at_utm_coordinates():
     assert found.distances[0, 0] == pytest.approx(0.009, abs=1e-8)
 
 
+@pytest.mark.parametrize("options", [{"k": 4}, {"max_distance": 1.0}, {"k": 2, "metric": "l1", "max_distance": 3}])
+def test_a_few_points_get_the_answers_of_a_large_batch(options):
+    index = Index.build(Shapes.from_records(scatter(["polyline"], 2, 300)))
+    points = probes(index, 600)
+    whole = index.query(points, **options)
+    for few in (slice(0, 1), slice(-30, None)):
+        found = index.query(points[few], **options)
+        np.testing.assert_array_equal(found.rows, whole.rows[few])
+        np.testing.assert_array_equal(found.distances, whole.distances[few])
+
+
 def test_a_points_answer_does_not_depend_on_its_batch_or_the_threads():
     index = Index.build(Shapes.from_records(scatter(["polyline"], 2, 300)), threads=3)
     points = probes(index, 20_000)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -195,3 +196,20 @@ def test_loading_and_querying_on_a_cpu_does_not_import_torch(index, tmp_path):
     )
     printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "lines.gci"], text=True)
     assert printed.split() == [index.query([[0, 0]]).ids[0, 0], "False"]
+
+
+def test_remembered_options_are_not_confused_with_similar_or_changed_ones():
+    index, reach = Index.build(Shapes.points([[0, 1], [0, 2]]), effort="quick"), torch.tensor(1.5)
+    assert index.query([[0, 0]], 2, max_distance=reach).rows.tolist() == [[0, -1]]
+    assert index.query([[0, 0]], 2, max_distance=reach.add_(1)).rows.tolist() == [[0, 1]]
+    assert index.query([[0, 0]], 2).rows.shape == (1, 2)
+    with pytest.raises(InputError, match="`k`"):
+        index.query([[0, 0]], 2.0)
+
+
+def test_a_dropped_index_is_freed_without_waiting_for_the_collector():
+    index = Index.build(Shapes.points([[0, 1], [0, 2]]), effort="quick")
+    index.query([[0, 0]], 2)
+    geometry = weakref.ref(index.tree.pieces.geometry)
+    del index
+    assert geometry() is None
