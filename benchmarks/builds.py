@@ -1,6 +1,9 @@
 """Building and loading, each in a fresh process so that its peak memory is its own."""
 
+import os
 import resource
+import subprocess
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -47,11 +50,21 @@ def _measure(name, data):
     ]
 
 
+def _first_ever():
+    """From the start of a process with no compiled code to the answer to its first query."""
+    script = "from benchmarks.workloads import segments; segments(10_000).index.query([[0, 0]])"
+    with TemporaryDirectory() as cache:
+        variables = os.environ | {"NUMBA_CACHE_DIR": cache}
+        return _timed(lambda: subprocess.run([sys.executable, "-c", script], env=variables, check=True))[1]
+
+
 def builds(options):
     rows = []
     for name in [*SIZES, *OTHERS]:
         if not options.only or name in options.only:
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 rows.append(process.submit(_measure, name, options.data).result())
+    if not options.only:
+        rows.append(["seg10k, with nothing compiled", "10,000", _first_ever(), *[""] * 6])
     header = ["Workload", "Pieces", "Build, s", "Peak, MB", "Index, MB", "Load, s", "Quick build, s"]
     yield Table("builds", [*header, "Peer's build, s", "Repaid after, million queries"], rows)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.peers import peers_for
-from benchmarks.report import Table, seconds, seconds_each
+from benchmarks.report import Plot, Table, figure, seconds, seconds_each
 from benchmarks.workloads import chosen
 from geocluster_core import Index
 
@@ -106,14 +106,27 @@ def options(settings):
     yield Table("options", ["Workload", "Option", *RACE], rows)
 
 
+BATCHES = (1, 100, 10_000, 1_000_000)
+
+
 def batches(options):
     rows = []
     for name, workload in chosen(options, ["roads", "points", "spot"]):
         peers, points = peers_for(workload), workload.queries("uniform", 1_000_000)
         for k in (1, 10) if name == "points" else (1,):
-            for size in (1, 100, 10_000, 1_000_000):
+            for size in BATCHES:
                 rows.append([name, k, f"{size:,}", *_race_in_batches(workload, peers, points, size, k)])
     yield Table("batches", ["Workload", "k", "Batch", "GeoCluster, µs", "Fastest peer", "Its µs", "Ratio"], rows)
+
+    drawn, panels = figure(len(cases := dict.fromkeys((name, k) for name, k, *_ in rows)), width=2.8)
+    for (name, k), axes in zip(cases, panels, strict=True):
+        ours, theirs = np.array([(row[3], row[5]) for row in rows if row[:2] == [name, k]]).T / BATCHES
+        axes.loglog(BATCHES, ours, "o-", label="GeoCluster")
+        axes.loglog(BATCHES, theirs, "s--", label="fastest peer")
+        axes.set(title=f"{name}, k = {k}", xlabel="points in the batch", ylim=(0.01, 30))
+    panels[0].set_ylabel("µs for each point")
+    panels[0].legend()
+    yield Plot("batches", drawn)
 
 
 def _race_in_batches(workload, peers, points, size, k):

@@ -45,11 +45,11 @@ def seconds_each(works, patience):
     return np.min(rounds, axis=0).tolist()
 
 
-def figure(panels=1):
+def figure(panels=1, width=4.2):
     """A row of axes."""
     from matplotlib.figure import Figure
 
-    drawn = Figure((4.2 * panels, 3.4), layout="constrained")
+    drawn = Figure((width * panels, 3.4), layout="constrained")
     return drawn, drawn.subplots(1, panels, squeeze=False)[0]
 
 

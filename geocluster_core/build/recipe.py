@@ -21,7 +21,7 @@ class Recipe(NamedTuple):
     # Refine by value for each byte, or else evenly by volume.
     by_value: bool = True
     # The least price of a byte of shortlists, times the number of pieces. Less gives shorter lists.
-    thrift: float = 0.003
+    thrift: float = 0.005
 
 
 STANDARD = Recipe()
