@@ -18,7 +18,8 @@ class Planner:
         """`open_row` is that of a mesh with a hole in it."""
         family = None if info.family is None else families.find(info.family)
         self.check = partial(_check, info, family, open_row)
-        self.usual = Plan.of(USUAL_QUERY, info, filtered=False)
+        # A simple plan is not checked again, so the usual one is simple only where it is sure to pass.
+        self.usual = Plan.of(USUAL_QUERY, info, filtered=False)._replace(simple=not family or family.true_distance)
         # Parsing takes longer than a small query. Nothing here refers to `self`, so no cycle delays its release.
         self._parse = partial(_parse, info, self.check)
         self._recall = lru_cache(maxsize=64, typed=True)(partial(_if_immutable, self._parse))
