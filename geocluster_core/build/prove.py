@@ -53,7 +53,7 @@ def prove(tree: Tree, domain: Domain, goal: Goal, report: Callable[[float], None
     root = Region(box_to(domain.size), (0.0,) * len(domain.size), _distinct(pieces), False, queries)
     # Dear pieces take longer to prove too, so their bytes are priced higher.
     market = Market(
-        price=goal.recipe.thrift * float(np.clip(goal.piece_cost / SEGMENT.cost, 1, 4)) / len(root.candidates),
+        price=goal.recipe.thrift * float(np.clip(goal.piece_cost / SEGMENT.cost, 1, 3)) / len(root.candidates),
         piece_cost=float(goal.piece_cost),
         low=tuple(low.tolist()),
         high=tuple(high.tolist()),

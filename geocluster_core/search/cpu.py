@@ -33,30 +33,30 @@ LARGEST_SHARE = 1 << 19
 
 
 @compiled
-def in_morton_order(tree: Tree, batch: Batch, start: int, stop: int) -> Ints:
-    """The points from `start` to `stop`, by a counting sort with about as many buckets as points."""
+def in_morton_order(tree: Tree, batch: Batch, points: Ints) -> Ints:
+    """Some of a batch's points, by a counting sort with about as many buckets as points."""
     shift = 0
-    while 1 << (BUCKET_BITS - shift) > max(stop - start, 1):
+    while 1 << (BUCKET_BITS - shift) > max(len(points), 1):
         shift += 1
-    buckets, order = np.empty(stop - start, np.int32), np.empty(stop - start, np.uint32)
+    buckets, order = np.empty(len(points), np.int32), np.empty(len(points), np.uint32)
     places = np.zeros((1 << (BUCKET_BITS - shift)) + 1, np.int32)
-    for point in range(start, stop):
-        buckets[point - start] = bucket_of(local_of(tree, batch, point)) >> shift
-        places[buckets[point - start] + 1] += 1
+    for turn, point in enumerate(points):
+        buckets[turn] = bucket_of(local_of(tree, batch, point)) >> shift
+        places[buckets[turn] + 1] += 1
     for bucket in range(1, len(places)):
         places[bucket] += places[bucket - 1]
-    for point in range(start, stop):
-        order[places[buckets[point - start]]] = point
-        places[buckets[point - start]] += 1
+    for turn, point in enumerate(points):
+        order[places[buckets[turn]]] = point
+        places[buckets[turn]] += 1
     return order
 
 
 def _driver(search: Search) -> Callable[..., None]:
     @compiled
     @named(f"drive_{search.__name__}")
-    def drive(tree: Tree, batch: Batch, more: Sieve | Details, start: int, stop: int) -> None:
+    def drive(tree: Tree, batch: Batch, more: Sieve | Details, points: Ints) -> None:
         slots, bounds, values = np.empty(STACK, np.int32), np.empty(STACK), np.empty(2 * UNITS)
-        order = in_morton_order(tree, batch, start, stop)
+        order = in_morton_order(tree, batch, points)
         # With the metric a constant, the compiler drops the others from the usual case.
         plain = Batch(batch.points, L2, *batch[2:])
         for turn, point in enumerate(order):
@@ -75,6 +75,10 @@ def _driver(search: Search) -> Callable[..., None]:
 
 
 DRIVERS = {search: _driver(search) for search in SEARCHES}
+
+
+def _numbers(share: slice) -> Ints:
+    return np.arange(share.start, share.stop, dtype=np.uint32)
 
 
 class CpuEngine(Engine):
@@ -103,15 +107,11 @@ class CpuEngine(Engine):
     def descend(self, batch: Batch, sieve: Sieve) -> None:
         self._share_out(self._descend_share, THREADED_DESCENT, batch, sieve)
 
-    def _descend_share(self, batch: Batch, sieve: Sieve, start: int, stop: int) -> None:
-        if stop <= len(IN_ORDER):
-            order = IN_ORDER[start:stop]
-        elif self.tree.pieces.geometry.nbytes > CACHE_BYTES:
-            order = in_morton_order(self.tree, batch, start, stop)
-        else:
-            order = np.arange(start, stop, dtype=np.uint32)
-        if self._descend_tiles(self.tree, batch, order):
-            self._drivers[walk_nearest](self.tree, batch, sieve, start, stop)
+    def _descend_share(self, batch: Batch, sieve: Sieve, points: Ints) -> None:
+        if len(batch.points) >= THREADED_DESCENT and self.tree.pieces.geometry.nbytes > CACHE_BYTES:
+            points = in_morton_order(self.tree, batch, points)
+        if len(missed := self._descend_tiles(self.tree, batch, points)):
+            self._drivers[walk_nearest](self.tree, batch, sieve, missed)
 
     def launch(self, search: Search, batch: Batch, more: Sieve | Details) -> None:
         self._share_out(partial(self._drivers[search], self.tree), THREADED_SEARCH, batch, more)
@@ -126,13 +126,13 @@ class CpuEngine(Engine):
     def left_to_walk(self, places: Floats, metric: int) -> int:
         """How many places the descent cannot answer."""
         batch = self._batch(places, Plan(QueryOptions(), metric, descends=True), 1, None)
-        return descend_tiles(self.tree, batch, np.arange(len(places), dtype=np.uint32))
+        return len(descend_tiles(self.tree, batch, _numbers(slice(0, len(places)))))
 
     def _share_out(self, work: Callable[..., None], threaded: int, batch: Batch, more: Sieve | Details) -> None:
-        """Call `work(batch, more, start, stop)` for every share of the points."""
+        """Call `work(batch, more, points)` for every share of the points."""
         count = len(batch.points)
         if count < threaded:
-            work(batch, more, 0, count)
+            work(batch, more, IN_ORDER[:count])
         else:
             size = min(LARGEST_SHARE, max(threaded // 2, -(-count // self.threads)))
-            each(lambda share: work(batch, more, share.start, share.stop), shares(count, size), self.threads)
+            each(lambda share: work(batch, more, _numbers(share)), shares(count, size), self.threads)

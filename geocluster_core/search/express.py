@@ -54,15 +54,16 @@ def _answer(
     reach: float,
     descends: bool,
 ) -> bool:
-    tree, hits, missed = held.tree, np.empty(rows.shape, np.int32), False
+    tree, hits, missed = held.tree, np.empty(rows.shape, np.int32), 0
     batch = Batch(points, metric, reach, 0.0, UNLIMITED, rows, distances, hits)
+    left = np.empty(len(points), np.uint32)
     for point in range(len(points)):
         if not is_in_range(points[point], len(tree.frame.origin) < len(tree.frame.anchor)):
             return False
-        rows[point, 0] = UNANSWERED
-        missed |= not (descends and descend(tree, batch, point))
+        rows[point, 0], left[missed] = UNANSWERED, point
+        missed += not (descends and descend(tree, batch, point))
     if missed:
-        _walk_each(tree, batch, held.sieve, 0, len(points))
+        _walk_each(tree, batch, held.sieve, left[:missed])
     return True
 
 

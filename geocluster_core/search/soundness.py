@@ -10,6 +10,7 @@ from geocluster_core.arrays import Flags, Ints
 from geocluster_core.errors import IndexFileError
 from geocluster_core.jit import compiled, kernel, signed
 from geocluster_core.results import IndexInfo
+from geocluster_core.search.direct import Direct
 from geocluster_core.search.tree import (
     INSIDE,
     LEAF,
@@ -120,6 +121,7 @@ def check_clusters(clusters: Ints, pieces: int) -> None:
     _require(not len(level), "clusters")
 
 
+@Direct
 @compiled
 def _descents_are_sound(links: Ints, entries: Ints, shortlists: Ints, pieces: int) -> bool:
     """Every descent must end, at a list that stays in bounds and names real pieces."""

@@ -74,6 +74,7 @@ def _reach_leaves(tree: Tree, batch: Batch, points: Ints, seats: Seats) -> None:
             moving[unsigned(count)] = seat
             count += links[seat] >= 0
             prefetch(tree.critics, max(links[seat], 0))
+            prefetch(tree.shortlists, max(~links[seat], 0))
         for seat in moving[:count]:
             links[seat] = step(tree, links[seat], _local_in(tree, seats, seat))
 
@@ -83,9 +84,8 @@ def _line_up(tree: Tree, size: int, seats: Seats, advances: Ints) -> int:
     """Number the tile's pairs, and count them. At each pair, `advances` says how many seats to move on."""
     total = 0
     for seat in range(size):
-        prefetch(tree.shortlists, ~seats.links[seat])
-    for seat in range(size):
         start, count = list_at(tree, seats.links[seat])
+        prefetch(tree.shortlists, start + count - 1)
         seats.shifts[seat] = start - total
         total += count
         seats.moving[seat] = total
@@ -134,13 +134,13 @@ def _keep_best(seats: Seats, count: int, pairs: Pairs) -> None:
 
 
 @compiled
-def descend_tiles(tree: Tree, batch: Batch, order: Ints) -> int:
-    """Answer the points in `order`, and return how many are left for the walk."""
+def descend_tiles(tree: Tree, batch: Batch, order: Ints) -> Ints:
+    """Answer the points in `order`, and return those that are left for the walk."""
     links, shifts, numbers = np.empty(TILE, np.int32), np.empty(TILE, np.int64), np.empty((4, PAIRS), np.uint32)
     seats = Seats(links, numbers[0], shifts, numbers[1], np.empty(TILE), np.empty((TILE, PROBE)))
     columns = np.empty((3, PAIRS)), np.empty((tree.pieces.geometry.shape[1], PAIRS))
     pairs = Pairs(numbers[2], numbers[3], np.empty(PAIRS), *columns)
-    advances, missed = np.empty(TILE * LONGEST_LIST + 1, np.uint8), 0
+    advances, left, missed = np.empty(TILE * LONGEST_LIST + 1, np.uint8), np.empty_like(order), 0
     for first in range(0, len(order), TILE):
         points, size, seat = order[first : first + TILE], min(TILE, len(order) - first), 0
         _reach_leaves(tree, batch, points, seats)
@@ -152,5 +152,6 @@ def descend_tiles(tree: Tree, batch: Batch, order: Ints) -> int:
             _keep_best(seats, count, pairs)
         for seat in range(size):
             probe = _probe_in(tree, seats.probes[seat], batch.metric)
+            left[unsigned(missed)] = points[seat]
             missed += not settle(tree, batch, points[seat], links[seat], probe, seats.best[seat], seats.hits[seat])
-    return missed
+    return left[:missed]

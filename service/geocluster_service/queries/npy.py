@@ -37,12 +37,14 @@ class NpyQuery(Query):
             columns = {"point": np.repeat(np.arange(len(result)), np.diff(result.offsets)), **columns}
         axes = result.rows.ndim
         dtype = [(name, values.dtype, values.shape[axes:]) for name, values in columns.items()]
-        records = np.empty(result.rows.shape, dtype)
+        layout, head = np.dtype(dtype), BytesIO()
+        npy.write_array_header_1_0(head, {"descr": layout.descr, "fortran_order": False, "shape": result.rows.shape})
+        file = np.empty(head.tell() + result.rows.size * layout.itemsize, np.uint8)
+        file[: head.tell()] = np.frombuffer(head.getvalue(), np.uint8)
+        records = file[head.tell() :].view(layout).reshape(result.rows.shape)
         for name, values in columns.items():
             records[name] = values
-        header = BytesIO()
-        npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(records))
-        return memoryview(b"".join([header.getvalue(), records.reshape(-1).view(np.uint8).data]))
+        return file.data
 
 
 def view(body: bytes) -> NDArray[Any]:
