@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.peers import PEERS
-from benchmarks.queries import fastest_peer, rate
+from benchmarks.queries import race
 from benchmarks.report import Table, seconds
 from benchmarks.workloads import WORKLOADS, segments
 from geocluster_core import Index
@@ -41,12 +41,12 @@ def _measure(name, data):
         return [*row, "", ""]
     (form, make), points = next(iter(workload.for_peers.items())), workload.queries("uniform")
     shapes = make()
-    peer, theirs = fastest_peer(workload, {peer: build(shapes) for peer, build in PEERS[form].items()}, points)
+    ours, peer, theirs, _ = race(workload, {peer: build(shapes) for peer, build in PEERS[form].items()}, points)
     built = seconds(lambda: PEERS[form][peer](shapes))
     return [
         *row,
         f"{built:.2g} ({peer})",
-        (standard - built) / (1 / theirs - 1 / rate(index, points)),
+        (standard - built) / (1 / theirs - 1 / ours),
     ]
 
 

@@ -11,7 +11,7 @@ from benchmarks.workloads import chosen
 from geocluster_core import Index
 
 # Peers are timed on as many of the same points as they answer in about this many seconds.
-PEER_SECONDS = 0.3
+PEER_SECONDS = 0.15
 
 
 def asking(index, points, **options):
@@ -29,16 +29,16 @@ def rate(index, points, **options):
 
 
 def fastest_peer(workload, peers, points, **options):
-    """The name and rate of the quickest peer that offers the query."""
-    rates = {}
+    """The name of the quickest peer that offers the query, its call, and how many points that answers."""
+    entrants = {}
     for name, prepare in peers.items():
         if trial := prepare(workload.project(points[:500]), **options):
             some = points[: max(500, int(500 * PEER_SECONDS / seconds(trial[0], 0)))]
             run, distances = prepare(workload.project(some), **options)
             if distances:
                 _check(name, workload, some, distances(run()), options)
-            rates[name] = len(some) / seconds(run, min(0.3, len(some) / 1e3)) / 1e6
-    return max(rates.items(), key=lambda entry: entry[1], default=("none", None))
+            entrants[name, run, len(some)] = len(some) / seconds(run, 0)
+    return max(entrants, key=entrants.get, default=None)
 
 
 def _check(name, workload, points, theirs, options):
@@ -55,11 +55,16 @@ def _check(name, workload, points, theirs, options):
         raise AssertionError(f"{name} disagrees on {(~close).sum()} of {close.size} answers")
 
 
-def _race(workload, peers, points, **options):
-    ours, (peer, theirs) = rate(workload.index, points, **options), fastest_peer(workload, peers, points, **options)
-    row = [ours, peer, theirs, ours / theirs] if theirs else [ours, peer, "", ""]
-    print(*row, file=sys.stderr)
-    return row
+def race(workload, peers, points, **options):
+    """Our rate, the fastest peer, its rate and the ratio."""
+    if not (fastest := fastest_peer(workload, peers, points, **options)):
+        return [rate(workload.index, points, **options), "none", "", ""]
+    peer, run, count = fastest
+    # Each takes two turns in a row, so that the second finds its own tree in the cache.
+    ask = asking(workload.index, points, **options)
+    times = seconds_each([ask, ask, run, run], 3)
+    ours, theirs = len(points) / min(times[:2]) / 1e6, count / min(times[2:]) / 1e6
+    return [ours, peer, theirs, ours / theirs]
 
 
 RACE = ["GeoCluster", "Fastest peer", "Its rate", "Ratio"]
@@ -70,8 +75,8 @@ def one_core(options):
     for name, workload in chosen(options):
         peers = peers_for(workload)
         for spread in ("uniform", "near", *["far"] * (name in ("roads", "points", "spot"))):
-            print(name, spread, end=" ", file=sys.stderr)
-            rows.append([name, spread, *_race(workload, peers, workload.queries(spread))])
+            print(name, spread, file=sys.stderr)
+            rows.append([name, spread, *race(workload, peers, workload.queries(spread))])
     yield Table("queries", ["Workload", "Queries", *RACE], rows)
 
 
@@ -99,7 +104,7 @@ def options(settings):
         peers, points = peers_for(workload), workload.queries("uniform")
         for asked in OPTIONS[name]:
             label = ", ".join(f"`{key}={value!r}`" for key, value in asked.items())
-            rows.append([name, label, *_race(workload, peers, points, **asked)])
+            rows.append([name, label, *race(workload, peers, points, **asked)])
     for name, workload in chosen(settings, ["cuboids L2"]):
         walker = Index.build(workload.shapes, effort="quick", device="cpu")
         rows.append([name, '`effort="quick"`: the walk', rate(walker, workload.queries("uniform")), "none", "", ""])
@@ -133,7 +138,7 @@ def _race_in_batches(workload, peers, points, size, k):
     """Many different batches, so that neither side answers from a warm cache line."""
     asked = {"k": k} if k > 1 else {}
     if size == len(points):
-        ours, peer, theirs, ratio = _race(workload, peers, points, **asked)
+        ours, peer, theirs, ratio = race(workload, peers, points, **asked)
         return [size / ours, peer, size / theirs, ratio]
     groups = points[: min(size * 500, 50_000)].reshape(-1, size, points.shape[1])
     calls = {"ours": [partial(workload.index.query, group, k) for group in groups]}
@@ -148,6 +153,7 @@ def all_cores(options):
     rows = []
     for name, workload in chosen(options, ["seg10k", "roads", "points", "spot"]):
         points = workload.queries("uniform", 2_000_000)
-        row = _race(workload, peers_for(workload), points)
-        rows.append([name, *row, row[0] / rate(Index.build(workload.shapes, device="cpu", threads=1), points)])
+        serial = Index.build(workload.shapes, device="cpu", threads=1)
+        alone, together = seconds_each([asking(index, points) for index in (serial, workload.index)], 4)
+        rows.append([name, *race(workload, peers_for(workload), points), alone / together])
     yield Table("threads", ["Workload", *RACE, "Against one thread"], rows)

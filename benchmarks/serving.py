@@ -70,10 +70,10 @@ def http(options):
     with TemporaryDirectory() as name:
         folder = Path(name)
         publish(Store(folder), "default", workload.index, 0.0)
-        in_process = 1e6 * rate(Index.load(Store(folder).current_path("default"), "cpu", threads=1), points)
         server = [sys.executable, "-m", "geocluster_service", "serve", "--models", folder, "--device", "cpu"]
         with serving(server, "/readyz") as (url, start_up):
             ours = _loads(url, points, expected, (JSON, NPY, ARROW), folder)
+        in_process = 1e6 * rate(Index.load(Store(folder).current_path("default"), "cpu", threads=1), points)
         np.save(folder / "segments.npy", shapely.get_coordinates(segments).reshape(-1, 2, 2))
         baseline = [sys.executable, "-m", "uvicorn", "benchmarks.baseline:app", "--no-access-log"]
         with serving(baseline, "/docs", SEGMENTS=str(folder / "segments.npy")) as (url, _):
