@@ -14,6 +14,7 @@ from geocluster_core.jit import compiled
 from geocluster_core.options import QueryOptions
 from geocluster_core.results import Array, on_host
 from geocluster_core.search.batch import OPEN_SIEVE, Sieve
+from geocluster_core.search.direct import Direct
 from geocluster_core.search.engine import for_points
 from geocluster_core.shapes.checks import MAX_COORDINATE, MAX_DEGREES, is_in_range
 
@@ -91,6 +92,7 @@ def _what_is_wrong(points: Any, dimensions: int) -> str:
     return f"points must be numbers, in shape (n, {dimensions})"
 
 
+@Direct
 @compiled
 def _first_beyond(points: Floats, geographic: bool) -> int:
     suspects, surely_allowed = 0, min(MAX_DEGREES) if geographic else MAX_COORDINATE

@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 
 from geocluster_core.errors import InputError
 from geocluster_core.io.columns import EXPECTED, Position, json_column, listed, locate, numbers
-from geocluster_core.io.geometry import geometries, point_coordinates
 from geocluster_core.results import Found, Within
 
 
@@ -41,6 +40,8 @@ def _unnested(table: pa.Table, dimensions: int) -> pa.Table:
 def coordinates(table: pa.Table, position: Position, start: int = 0) -> NDArray[np.float64]:
     """One point for each row, and NaN where a row has none."""
     if position.is_geometry:
+        from geocluster_core.io.geometry import geometries, point_coordinates
+
         return point_coordinates(geometries(table[position.names[0]], start), start)
     return numbers(table, position.names, start)
 

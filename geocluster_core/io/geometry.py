@@ -24,12 +24,6 @@ NESTING = {
     "multilinestring": 2,
     "multipolygon": 3,
 }
-# Within this many degrees of (0, 0) there is only open sea.
-OPEN_SEA = 4
-UNNAMED_DEGREES = (
-    "the file names no CRS, and its coordinates could be degrees: set the `crs` option to EPSG:4326 if they"
-    " are longitude and latitude"
-)
 UNREADABLE = (shapely.errors.ShapelyError, NotImplementedError, ValueError, TypeError, LookupError)
 
 
@@ -89,9 +83,3 @@ def point_coordinates(points: Geometries, start: int = 0) -> NDArray[np.float64]
     coordinates = np.full((len(points), present.shape[1]), np.nan)
     coordinates[counts == 1] = present
     return coordinates
-
-
-def could_be_degrees(coordinates: NDArray[np.float64]) -> bool:
-    """Whether these look like places on a map: in range, not all at sea, and not all whole numbers."""
-    reach = np.nanmax(np.abs(coordinates[:, :2]), axis=0, initial=0)
-    return bool((reach <= (180.001, 90.001)).all() and reach.max() > OPEN_SEA and (coordinates % 1 > 0).any())

@@ -1,4 +1,4 @@
-"""Query points from a file, a batch at a time, each with the rest of its row."""
+"""Query points from a file, a batch at a time, each with the rest of its row. Readers load when they are used."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from geocluster_core.errors import InputError
 from geocluster_core.io.arrow import coordinates
 from geocluster_core.io.columns import Position
+from geocluster_core.io.degrees import UNNAMED_DEGREES, could_be_degrees
 from geocluster_core.io.delimited import stream_csv
-from geocluster_core.io.documents import document_layer, read_document
-from geocluster_core.io.geometry import UNNAMED_DEGREES, could_be_degrees
 from geocluster_core.io.layer import LONGITUDE_LATITUDE, Layer
 from geocluster_core.io.npy import open_npy
 from geocluster_core.io.options import JSON_FORMATS, MAP_FORMATS, FileOptions, format_of
@@ -78,6 +77,8 @@ def _open(path: Path, format: str, options: FileOptions, geographic: bool) -> La
         return open_map(path, format, options, points=True)
     options.refuse(f"{format} files", "layer")
     if format in JSON_FORMATS:
+        from geocluster_core.io.documents import document_layer, read_document
+
         return document_layer(read_document(path, format))
     if format == "csv":
         return stream_csv(path, options, geographic)

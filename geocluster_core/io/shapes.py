@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from geocluster_core.errors import InputError
 from geocluster_core.io.columns import JSON, Position, id_column, locate, numbers
+from geocluster_core.io.degrees import UNNAMED_DEGREES, could_be_degrees
 from geocluster_core.io.delimited import read_csv
 from geocluster_core.io.documents import Document, document_layer, read_document
-from geocluster_core.io.geometry import UNNAMED_DEGREES, could_be_degrees, from_geojson, geometries
+from geocluster_core.io.geometry import from_geojson, geometries
 from geocluster_core.io.layer import LONGITUDE_LATITUDE, Layer, reading
 from geocluster_core.io.layouts import sized_shapes
 from geocluster_core.io.npy import open_npy

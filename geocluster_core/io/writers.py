@@ -1,4 +1,7 @@
-"""Answers as CSV, Parquet or GeoJSON, written a table at a time with no Python for each row."""
+"""Answers as CSV, Parquet or GeoJSON, written a table at a time with no Python for each row.
+
+What only one format needs is imported there, since for a small file imports are most of the time.
+"""
 
 import json
 from collections.abc import Callable, Iterable
@@ -8,10 +11,8 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import shapely
 
 from geocluster_core.io.columns import JSON, NUMBER, distinct, is_text, may_hold
-from geocluster_core.io.geometry import geometries
 from geocluster_core.io.layer import LONGITUDE_LATITUDE
 from geocluster_core.io.points import PointColumns
 from geocluster_core.shapes.crs import Crs
@@ -81,6 +82,11 @@ def write_parquet(file: BinaryIO, tables: Iterable[pa.Table], source: PointColum
 
 def _for_parquet(table: pa.Table, source: PointColumns) -> pa.Table:
     """The table with its position as numbers, or as WKB that GeoParquet's metadata describes."""
+    import pyproj
+    import shapely
+
+    from geocluster_core.io.geometry import geometries
+
     for name in source.position.names:
         if is_text(column := table[name]):
             column = (
@@ -91,8 +97,6 @@ def _for_parquet(table: pa.Table, source: PointColumns) -> pa.Table:
             table = table.set_column(table.column_names.index(name), name, column)
     if not source.position.is_geometry:
         return table
-    import pyproj
-
     crs = source.crs and pyproj.CRS(source.crs).to_json_dict()
     described: dict[str, Any] = {"encoding": "WKB", "geometry_types": [], "crs": crs}
     geo = {"version": "1.1.0", "primary_column": name, "columns": {name: described}}

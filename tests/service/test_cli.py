@@ -86,4 +86,12 @@ def test_a_csv_query_imports_nothing_that_it_does_not_use(roads, tmp_path):
         result = subprocess.run([*command, "--models", "."], cwd=tmp_path, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert result.stdout.startswith("x,y,nearest_id,distance\n1,2,")
-    assert not imported & {"pandas.core", "scipy.linalg", "pyproj", "rich", "torch", "geocluster_core.build.builder"}
+    assert not imported & {
+        "pandas.core",
+        "scipy.linalg",
+        "pyproj",
+        "rich",
+        "shapely",
+        "torch",
+        "geocluster_core.build.builder",
+    }

@@ -1,6 +1,8 @@
-"""Sparing a command the imports and collections that it does not need. For a small file they are most of its work."""
+"""Sparing a command imports, collections and teardown that it does not need. For a small file they are most of it."""
 
+import atexit
 import gc
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +18,26 @@ def uncollected() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@contextmanager
+def without_teardown() -> Iterator[None]:
+    """If the block exits with success, end the process once its exit handlers have run, leaving Numba's modules be."""
+    succeeded = False
+
+    def leave() -> None:
+        if succeeded:
+            sys.stderr.flush()
+            os._exit(0)
+
+    # Handlers run in reverse, so this one is the last.
+    atexit.register(leave)
+    try:
+        yield
+    except SystemExit as ending:
+        sys.stdout.flush()
+        succeeded = not ending.code
+        raise
 
 
 class _NoPandas(MetaPathFinder):
