@@ -4,7 +4,6 @@ import os
 import resource
 import subprocess
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -12,17 +11,12 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.peers import PEERS
 from benchmarks.queries import race
-from benchmarks.report import Table, seconds
+from benchmarks.report import Table, seconds, timed
 from benchmarks.workloads import WORKLOADS, segments
 from geocluster_core import Index
 
 SIZES = {"seg1k": 10**3, "seg10k": 10**4, "seg100k": 10**5, "seg1m": 10**6, "seg10m": 10**7}
 OTHERS = ["roads", "lon/lat roads", "squares", "cuboids", "ellipses", "spot", "spot94k"]
-
-
-def _timed(work):
-    started = time.perf_counter()
-    return work(), time.perf_counter() - started
 
 
 def _measure(name, data):
@@ -31,7 +25,7 @@ def _measure(name, data):
     warm_up = segments(200) if name in SIZES else WORKLOADS[name.replace("94k", "")](data)
     warm_up.index.warm()
     quick = seconds(lambda: Index.build(workload.shapes, effort="quick", **workload.build))
-    index, standard = _timed(lambda: workload.index)
+    index, standard = timed(lambda: workload.index)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     with TemporaryDirectory() as folder:
         index.save(path := Path(folder, "index.gci"))
@@ -55,7 +49,7 @@ def _first_ever():
     script = "from benchmarks.workloads import segments; segments(10_000).index.query([[0, 0]])"
     with TemporaryDirectory() as cache:
         variables = os.environ | {"NUMBA_CACHE_DIR": cache}
-        return _timed(lambda: subprocess.run([sys.executable, "-c", script], env=variables, check=True))[1]
+        return timed(lambda: subprocess.run([sys.executable, "-c", script], env=variables, check=True))[1]
 
 
 def builds(options):

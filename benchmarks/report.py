@@ -23,17 +23,17 @@ class Plot(NamedTuple):
     figure: Any
 
 
-def _once(work):
+def timed(work):
+    """Its result, and the seconds that it took."""
     started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+    return work(), time.perf_counter() - started
 
 
 def seconds(work, patience=0.6):
     """The quickest of at least two runs that last `patience` seconds in all."""
     times = []
     while len(times) < 2 or sum(times) < patience:
-        times.append(_once(work))
+        times.append(timed(work)[1])
     return min(times)
 
 
@@ -41,7 +41,7 @@ def seconds_each(works, patience):
     """The quickest run of each. They take turns, so that a slow spell of the machine falls on all alike."""
     rounds = []
     while len(rounds) < 3 or np.sum(rounds) < patience:
-        rounds.append([_once(work) for work in works])
+        rounds.append([timed(work)[1] for work in works])
     return np.min(rounds, axis=0).tolist()
 
 

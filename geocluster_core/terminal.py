@@ -20,13 +20,13 @@ def progress_bar(instead: Progress | None) -> Iterator[Progress]:
     if instead is not None or not (sys.stderr and sys.stderr.isatty()):
         yield instead or (lambda stage, fraction: None)
         return
-    due, bars = time.monotonic() + PATIENCE, list["Bar"]()
+    due, bar = time.monotonic() + PATIENCE, None
     with ExitStack() as cleanup:
 
         def report(stage: str, fraction: float) -> None:
-            if not bars and time.monotonic() > due:
-                bars.append(cleanup.enter_context(_new_bar()))
-            for bar in bars:
+            nonlocal bar
+            if time.monotonic() > due:
+                bar = bar or cleanup.enter_context(_new_bar())
                 bar.update(bar.task_ids[0], description=stage, completed=fraction)
 
         yield report
