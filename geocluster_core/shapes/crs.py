@@ -38,7 +38,21 @@ class Crs:
         if isinstance(crs, cls):
             return crs
         if crs is None or (isinstance(crs, str) and crs.lower() == "planar"):
-            return cls(stated=crs is not None)
+            return cls._plane(crs is not None)
+        return cls._named(crs) if type(crs) in (str, int) else cls._defined(crs)
+
+    @classmethod
+    @lru_cache(maxsize=2)
+    def _plane(cls, stated: bool) -> Self:
+        return cls(stated=stated)
+
+    @classmethod
+    @lru_cache(maxsize=32)
+    def _named(cls, crs: str | int) -> Self:
+        return cls._defined(crs)
+
+    @classmethod
+    def _defined(cls, crs: Any) -> Self:
         known = _definition(crs)
         axis, geographic, mercator = next(iter(known.axis_info), None), known.is_geographic, _is_world_mercator(known)
         in_degrees = axis is not None and math.isclose(axis.unit_conversion_factor, math.radians(1), rel_tol=1e-9)
@@ -56,10 +70,7 @@ class Crs:
         """Whether coordinates mean the same in both, whatever their names. Axes are always east, then north."""
         if self.name is None or other.name is None or self.name == other.name:
             return self.name == other.name
-        mine, theirs = (
-            _definition(each.name).to_2d() if each.on_earth else _definition(each.name) for each in (self, other)
-        )
-        return bool(mine.equals(theirs, ignore_axis_order=True))
+        return _are_alike((self.name, self.on_earth), (other.name, other.on_earth))
 
     def to_places(self, coordinates: Floats) -> Floats:
         """Coordinates as kernels see them. Longitudes run on past the map's edge."""
@@ -85,6 +96,13 @@ def could_be_degrees(coordinates: Floats) -> bool:
     """Whether these are all in range for places on a map, and not all at sea."""
     reach = np.nanmax(np.abs(coordinates[:, :2]), axis=0, initial=0)
     return bool((reach <= (180.001, 90.001)).all() and reach.max() > OPEN_SEA)
+
+
+@lru_cache(maxsize=32)
+def _are_alike(first: tuple[str, bool], second: tuple[str, bool]) -> bool:
+    """Each is a name, and whether its heights are ignored."""
+    mine, theirs = (_definition(name).to_2d() if flat else _definition(name) for name, flat in (first, second))
+    return bool(mine.equals(theirs, ignore_axis_order=True))
 
 
 def _is_the_earth(known: Any) -> bool:

@@ -7,11 +7,15 @@ from numpy.typing import NDArray
 
 from geocluster_core.errors import InputError
 from geocluster_core.runtime.arrays import Ints
-from geocluster_core.shapes import checks
+from geocluster_core.shapes import checks, keeping
 from geocluster_core.shapes.groups.group import Globe
 from geocluster_core.shapes.groups.paths import NO_POLYGON, Paths
+from geocluster_core.shapes.sources import CODES, Sources
 
 Geometries = NDArray[Any]
+
+# The record type for each of shapely's simple types: Point, LineString, LinearRing and Polygon.
+SIMPLE_CODES = np.array([CODES[name] for name in ("point", "polyline", "polyline", "polygon")], np.uint8)
 
 
 def as_array(geometries: Any) -> Geometries:
@@ -39,7 +43,7 @@ def simple_parts(geometries: Geometries) -> tuple[Geometries, Ints]:
     return parts, sources
 
 
-def to_paths(geometries: Geometries, globe: Globe | None, drop_z: bool) -> Paths:
+def to_paths(geometries: Geometries, globe: Globe | None, drop_z: bool) -> tuple[Paths, Sources]:
     import shapely
 
     parts, rows = simple_parts(geometries)
@@ -47,7 +51,8 @@ def to_paths(geometries: Geometries, globe: Globe | None, drop_z: bool) -> Paths
     if raised.any():
         checks.refuse(~raised, rows, "has no Z, but other shapes do; pass `drop_z=True` to ignore heights")
 
-    solid = shapely.get_type_id(parts) == shapely.GeometryType.POLYGON
+    types = shapely.get_type_id(parts)
+    solid = types == shapely.GeometryType.POLYGON
     rings, owners = shapely.get_rings(parts, return_index=True)
     owners = np.concatenate([np.flatnonzero(~solid), owners])
     order = owners.argsort(kind="stable")
@@ -55,4 +60,9 @@ def to_paths(geometries: Geometries, globe: Globe | None, drop_z: bool) -> Paths
     sizes = shapely.get_num_coordinates(paths).astype(np.int64)
     owners, sizes = owners[sizes > 0], sizes[sizes > 0]
     vertices = shapely.get_coordinates(paths, include_z=bool(raised.any()))
-    return Paths.of(vertices, sizes, rows[owners], np.where(solid[owners], owners, NO_POLYGON), globe)
+    drawn = Paths.of(vertices, sizes, rows[owners], np.where(solid[owners], owners, NO_POLYGON), globe)
+    collections = shapely.get_type_id(geometries) >= shapely.GeometryType.MULTIPOINT
+    if not (globe or types.any() or collections.any()):
+        return drawn, Sources.not_kept(len(geometries))
+    simple = keeping.of_paths(SIMPLE_CODES[types], vertices, sizes, owners)
+    return drawn, keeping.by_row(simple, rows, collections, drawn.dimensions, globe is not None)

@@ -10,7 +10,7 @@ import numpy as np
 from geocluster_core.errors import InputError
 from geocluster_core.options import Edges
 from geocluster_core.runtime.arrays import Floats, Ints
-from geocluster_core.shapes import checks, labels
+from geocluster_core.shapes import checks, keeping, labels, placing, record_groups
 from geocluster_core.shapes import geometries as from_geometries
 from geocluster_core.shapes import records as shape_records
 from geocluster_core.shapes.crs import Crs
@@ -21,6 +21,7 @@ from geocluster_core.shapes.groups.meshes import Meshes, corners_of
 from geocluster_core.shapes.groups.paths import NO_POLYGON, Paths
 from geocluster_core.shapes.groups.solids import Boxes, Capsules, Ellipses, no_rotation
 from geocluster_core.shapes.labels import Id, Properties
+from geocluster_core.shapes.sources import CODES, Sources
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,8 @@ class ShapeSet:
     # None if no shape has an id, when each goes by its row.
     ids: list[Id | None] | None = field(repr=False)
     properties: Properties = field(repr=False)
+    # Each row's geometry as it was given.
+    sources: Sources = field(repr=False)
     # What a file's rows were taken for.
     read_as: str | None = field(default=None, repr=False)
 
@@ -57,32 +60,44 @@ class ShapeSet:
     def crs(self) -> str | None:
         return self.system.name
 
+    @property
+    def edges(self) -> Edges | None:
+        """What the shapes on the Earth were made with. If sets that differ were joined, the first that says."""
+        globes = (group.globe for group, _ in self.groups if isinstance(group, Paths))
+        return next((globe.edges for globe in globes if globe and globe.edges), None)
+
     @classmethod
-    def _of(cls, count: int, system: Crs, *groups: Group) -> Self:
-        return cls(
-            count, [(group, 0) for group in groups if len(group.rows) or not count], system, None, Properties(count)
-        )
+    def _of(cls, sources: Sources, system: Crs, *groups: Group) -> Self:
+        count = len(sources)
+        drawn = [(group, 0) for group in groups if len(group.rows) or not count]
+        return cls(count, drawn, system, None, Properties(count), sources)
 
     @classmethod
     def from_records(cls, records: Iterable[Any], crs: Any = None, edges: Edges | None = None) -> Self:
-        """From dicts such as `{"type": "ball", "center": [0, 0], "radius": 1, "id": "a"}`."""
+        """From dicts such as `{"type": "ball", "center": [0, 0], "radius": 1, "id": "a"}`, or decoded `Record`s."""
         system, parsed = Crs.parse(crs), shape_records.parse(records)
-        shapes = cls._of(len(parsed), system, *shape_records.to_groups(parsed, _globe(system, edges)))
-        properties = Properties.of_records([None if record is None else record.properties for record in parsed])
-        return shapes.labelled([None if record is None else record.id for record in parsed], properties)
+        groups, sources = record_groups.to_groups(parsed, _globe(system, edges))
+        ids = [None if record is None else record.id for record in parsed]
+        return cls._of(sources, system, *groups).labelled(ids, _properties(parsed))
 
     @classmethod
     def from_shapely(cls, geometries: Any, crs: Any = None, edges: Edges | None = None, drop_z: bool = False) -> Self:
         """From shapely geometries or a GeoSeries, whose CRS is the default. None and empty ones never match."""
         system = Crs.parse(getattr(geometries, "crs", None) if crs is None else crs)
         array = from_geometries.as_array(geometries)
-        return cls._of(len(array), system, from_geometries.to_paths(array, _globe(system, edges), drop_z))
+        paths, sources = from_geometries.to_paths(array, _globe(system, edges), drop_z)
+        return cls._of(sources, system, paths)
 
     @classmethod
     def mesh(cls, vertices: Any, faces: Any) -> Self:
         """One surface of triangles."""
-        corners = corners_of(checks.vectors(vertices, "vertices"), faces, row=0)
-        return cls._of(1, Crs(), Meshes(corners, np.zeros(len(corners), np.int64)))
+        vertices, faces = checks.vectors(vertices, "vertices"), checks.numbers(faces, "faces")
+        corners = corners_of(vertices, faces, row=0)
+        return cls._of(
+            keeping.of_mesh(vertices, faces) if len(corners) else Sources.not_kept(1),
+            Crs(),
+            Meshes(corners, np.zeros(len(corners), np.int64)),
+        )
 
     @classmethod
     def scene(cls, triangles: Floats, faces: Ints, paths: Sequence[Floats]) -> Self:
@@ -95,22 +110,23 @@ class ShapeSet:
             np.full(count, NO_POLYGON),
             None,
         )
-        return cls._of(1, Crs(), Meshes(triangles, np.zeros(len(triangles), np.int64), parts=faces), drawn)
+        surface = Meshes(triangles, np.zeros(len(triangles), np.int64), parts=faces)
+        return cls._of(_scene_sources(triangles, drawn), Crs(), surface, drawn)
 
     @classmethod
     def points(cls, at: Any, crs: Any = None) -> Self:
-        return cls._paths(checks.vectors(at, "at")[:, None], crs, None)
+        at, system = checks.vectors(at, "at"), Crs.parse(crs)
+        paths = Paths.of_points(at, np.arange(len(at)), _globe(system, None))
+        return cls._of(keeping.of_points(paths.coordinates, system.on_earth), system, paths)
 
     @classmethod
     def segments(cls, a: Any, b: Any, crs: Any = None, edges: Edges | None = None) -> Self:
         starts = checks.vectors(a, "a")
-        return cls._paths(np.stack([starts, checks.one_each(b, starts.shape, "b")], axis=1), crs, edges)
-
-    @classmethod
-    def _paths(cls, runs: Floats, crs: Any, edges: Edges | None) -> Self:
-        (count, size, dimensions), system = runs.shape, Crs.parse(crs)
-        columns = np.full(count, size), np.arange(count), np.full(count, NO_POLYGON)
-        return cls._of(count, system, Paths.of(runs.reshape(-1, dimensions), *columns, _globe(system, edges)))
+        ends, system = np.stack([starts, checks.one_each(b, starts.shape, "b")], axis=1), Crs.parse(crs)
+        count, _, dimensions = ends.shape
+        columns = np.full(count, 2), np.arange(count), np.full(count, NO_POLYGON)
+        paths = Paths.of(ends.reshape(-1, dimensions), *columns, _globe(system, edges))
+        return cls._of(Sources.alike("segment", paths.coordinates.reshape(count, 2 * paths.dimensions)), system, paths)
 
     @classmethod
     def boxes(cls, centers: Any, sizes: Any, rotations: Any = None, crs: Any = None) -> Self:
@@ -129,18 +145,17 @@ class ShapeSet:
         if sizes.shape == (count,) and count != dimensions:
             sizes = sizes[:, None]
         upright = no_rotation(dimensions)
-        rotations = checks.one_each(
-            upright if rotations is None else rotations, (count, *np.shape(upright)), "rotations"
-        )
-        group = sort(centers, checks.one_each(sizes, centers.shape, "sizes"), rotations, np.arange(count))
-        return cls._of(count, _planar(crs), group)
+        turns = checks.one_each(upright if rotations is None else rotations, (count, *np.shape(upright)), "rotations")
+        group = sort(centers, checks.one_each(sizes, centers.shape, "sizes"), turns, np.arange(count))
+        given = np.column_stack([centers, group.sizes, *([] if rotations is None else [turns])])
+        return cls._of(Sources.alike("box" if sort is Boxes else "ellipse", given), _planar(crs), group)
 
     @classmethod
     def balls(cls, centers: Any, radii: Any, crs: Any = None) -> Self:
         centers = checks.vectors(centers, "centers")
         count = len(centers)
         group = Capsules(centers, centers, checks.one_each(radii, (count,), "radii"), np.arange(count))
-        return cls._of(count, _planar(crs), group)
+        return cls._of(Sources.alike("ball", np.column_stack([centers, group.radii])), _planar(crs), group)
 
     @classmethod
     def custom(cls, family: Family, parameters: Any, crs: Any = None) -> Self:
@@ -148,7 +163,8 @@ class ShapeSet:
         if not isinstance(family, Family):
             raise InputError("family must be a function decorated with geocluster_core.family")
         values = np.atleast_1d(checks.numbers(parameters, "parameters"))
-        return cls._of(len(values), _planar(crs), CustomShapes(family, values, np.arange(len(values))))
+        system, group = _planar(crs), CustomShapes(family, values, np.arange(len(values)))
+        return cls._of(Sources.not_kept(len(values)), system, group)
 
     @classmethod
     def concat(cls, parts: Sequence["ShapeSet"]) -> Self:
@@ -162,7 +178,8 @@ class ShapeSet:
                 raise InputError("its dimensions or crs differ from those of earlier rows", first)
         groups = [(group, first + shift) for part, first in drawn for group, shift in part.groups]
         properties = Properties.concat([part.properties for part in parts])
-        joined = cls(count, groups, drawn[0][0].system if drawn else Crs(), None, properties)
+        sources = Sources.concat([part.sources for part in parts])
+        joined = cls(count, groups, drawn[0][0].system if drawn else Crs(), None, properties, sources)
         return joined.labelled([id_ for part in parts for id_ in part.ids or repeat(None, len(part))])
 
     def labelled(self, ids: Any = None, properties: Mapping[str, Any] | None = None) -> Self:
@@ -173,9 +190,39 @@ class ShapeSet:
             properties=self.properties if properties is None else Properties.of_columns(properties, self.count),
         )
 
+    def placed(self, system: Crs, edges: Edges | None) -> Self:
+        """The same shapes in an index's coordinate system. Those that state no CRS are taken to be in it.
+
+        `edges` joins the vertices of shapes that come onto the Earth, unless they were made with their own.
+        """
+        if self.system.is_like(system):
+            return self
+        globe = _globe(system, self.edges or edges) if system.on_earth else None
+        groups, sources = placing.placed(self.groups, self.sources, self.system, system, globe)
+        return replace(self, groups=groups, system=system, sources=sources)
+
+
+def _properties(records: Sequence[shape_records.Record | None]) -> Properties:
+    given = [None if record is None else record.properties for record in records]
+    try:
+        return Properties.of_records(given) if any(given) else Properties(len(given))
+    except InputError:
+        shape_records.parse_each(records)  # It names the row, if it finds the same fault.
+        raise
+
+
+def _scene_sources(triangles: Floats, paths: Paths) -> Sources:
+    """Triangles alone are not kept: a file's vertices and faces are not those of a record."""
+    if not len(paths.rows):
+        return Sources.not_kept(1)
+    codes = np.where(paths.sizes > 1, CODES["polyline"], CODES["point"])
+    lines = keeping.of_paths(codes, paths.vertices, paths.sizes, np.arange(len(codes)))
+    parts = Sources.concat([keeping.of_mesh(*keeping.welded(triangles)), lines]) if len(triangles) else lines
+    return keeping.by_row(parts, np.zeros(len(parts), np.int64), np.array([len(parts) > 1]), 3, on_earth=False)
+
 
 def _globe(system: Crs, edges: Edges | None) -> Globe | None:
-    if edges not in (None, *get_args(Edges)):
+    if edges is not None and edges not in get_args(Edges):
         raise InputError(f"edges must be one of {', '.join(get_args(Edges))}, not {edges!r}")
     if edges not in (None, "linear") and not system.on_earth:
         raise InputError(f'`edges="{edges}"` needs a geographic crs')

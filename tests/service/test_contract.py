@@ -57,6 +57,7 @@ RECORDS = [
     {"type": "triangle", "points": [[0, 0], [1, 0], [0, 1]]},
     {"type": "mesh", "vertices": [[0, 0, 0], [1, 0, 0], [0, 1, 0]], "faces": [[0, 1, 2]]},
     {"type": "custom", "family": "hoop", "parameters": [0, 0, 5]},
+    {"type": "collection", "parts": [{"type": "point", "at": [0, 0]}, {"type": "polyline", "points": [[0, 1]]}]},
 ]
 
 
@@ -106,6 +107,7 @@ def test_the_record_models_accept_what_the_reader_does():
     assert {record["type"] for record in RECORDS} == {kind.__name__.lower() for kind in get_args(records.AnyRecord)}
     model = TypeAdapter(ShapeRecord)
     values = [*VALUES, [1, 2], [1, 2, 3], [1, 2, 3, 4], [[0, 1, 2.5]], [[0, 1]] * 3, [[[0, 1]]]]
+    values += [[part | extra] for part in RECORDS for extra in ({}, {"id": 1})]
     for record in RECORDS:
         model.validate_json(json.dumps(record))
         lacking = [{name: value for name, value in record.items() if name != left} for left in record]

@@ -29,26 +29,35 @@ class Paths:
     sizes: Ints
     rows: Ints
     polygons: Ints
-    globe: Globe | None = None
+    globe: Globe | None
+    # The vertices in their own CRS, which differ only on a Mercator map.
+    coordinates: Floats
 
     @classmethod
     def of(cls, vertices: Floats, sizes: Ints, rows: Ints, polygons: Ints, globe: Globe | None) -> Self:
         """From coordinates as they were given. On the Earth they become degrees, with no heights."""
         vertices = vertices[:, :2] if globe else vertices
-        checks.finite(vertices, rows.repeat(sizes), "a coordinate")
-        return cls(globe.system.to_places(vertices) if globe else vertices, sizes, rows, polygons, globe)
+        checks.finite(vertices, rows if len(vertices) == len(rows) else rows.repeat(sizes), "a coordinate")
+        return cls(globe.system.to_places(vertices) if globe else vertices, sizes, rows, polygons, globe, vertices)
+
+    @classmethod
+    def of_points(cls, at: Floats, rows: Ints, globe: Globe | None) -> Self:
+        return cls.of(at, np.ones(len(at), np.int8), rows, np.full(len(at), NO_POLYGON, np.int8), globe)
 
     def __post_init__(self) -> None:
         if self.dimensions == 3:
             cause = "polygons are 2D, but this has Z; pass `drop_z=True` to ignore heights"
             checks.refuse(self.polygons != NO_POLYGON, self.rows, cause)
-        if self.globe:
+        if not self.globe:
+            return
+        reach = np.abs(self.vertices.T, order="C")
+        if not (reach.max(axis=1, initial=0) <= checks.MAX_DEGREES).all():
             checks.refuse(
-                ~(np.abs(self.vertices) <= checks.MAX_DEGREES),
+                ~(reach.T <= checks.MAX_DEGREES),
                 self.rows.repeat(self.sizes),
                 'the coordinates cannot be degrees of [longitude, latitude]; give their `crs`, or `crs="planar"`',
             )
-        if self.globe and self.globe.edges is None and not self.globe.system.mercator:
+        if self.globe.edges is None and not self.globe.system.mercator and self._has_edges:
             paths, starts, stops = self._edges()
             checks.refuse(
                 globe.goes_the_long_way(starts, stops, self.polygons[paths] != NO_POLYGON),
@@ -61,6 +70,10 @@ class Paths:
     def dimensions(self) -> int:
         return int(self.vertices.shape[1])
 
+    @property
+    def _has_edges(self) -> bool:
+        return len(self.vertices) > len(self.sizes)
+
     def _edges(self) -> tuple[Ints, Floats, Floats]:
         """Each edge's path, start and stop. A point is an edge of no length."""
         paths = np.arange(len(self.sizes)).repeat(np.maximum(self.sizes - 1, 1))
@@ -69,6 +82,9 @@ class Paths:
         return paths, self.vertices.take(first, axis=0), self.vertices.take(first + drawn[paths], axis=0)
 
     def blocks(self, hollow: bool) -> Iterator[Block]:
+        if not self._has_edges and self.polygons.max(initial=NO_POLYGON) == NO_POLYGON:
+            yield self._points()
+            return
         paths, starts, stops = self._edges()
         parts = places_in_runs(self.rows[paths])
         if self.globe:
@@ -85,6 +101,14 @@ class Paths:
             shells = np.diff(self.polygons[rings], prepend=NO_POLYGON) != 0
             outline = Rings(starts[ringed], np.bincount(paths)[rings], shells, self.rows[rings])
             yield from globe.interiors(outline, arcs.middles[ringed], self.globe) if self.globe else [cells(outline)]
+
+    def _points(self) -> Block:
+        """On the Earth a point is an arc of no length."""
+        parts = places_in_runs(self.rows) if np.count_nonzero(self.rows[1:] == self.rows[:-1]) else 0
+        if not self.globe:
+            return Block(POINT, self.vertices, self.rows, parts)
+        points = points_at(np.ascontiguousarray(self.vertices))
+        return Block(ARC, np.hstack([points, points, np.zeros_like(points)]), self.rows, parts, turns=1)
 
     def _outline(self, paths: Ints, parts: Ints, starts: Floats, stops: Floats, bulges: Floats | None = None) -> Block:
         rows, backward = self.rows[paths], comes_after(starts, stops)

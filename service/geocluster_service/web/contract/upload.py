@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from geocluster_core.io.options import ReadOptions
 from geocluster_core.options import BuildOptions
-from geocluster_core.shapes.records import AnyRecord, Record
+from geocluster_core.shapes.records import AnyPart, AnyRecord, Part, Record
 from geocluster_service.states import Job
 from geocluster_service.web.contract.common import IndexName, binary, header, referring_to
 from geocluster_service.web.contract.structs import Strict, parameters_model, request_model, response_model
@@ -28,12 +28,21 @@ EXAMPLE = {
 }
 
 
-def record_model(record: type[Record]) -> Any:
+def record_model(record: type[Record | Part], suffix: str, **narrower: Any) -> Any:
     tag: Any = Literal[record.__struct_config__.tag]
-    return request_model(f"{record.__name__}Record", create_model("Tagged", __base__=Strict, type=tag), record)
+    return request_model(
+        record.__name__ + suffix, create_model("Tagged", __base__=Strict, type=tag), record, **narrower
+    )
 
 
-ShapeRecord: Any = Annotated[reduce(or_, map(record_model, get_args(AnyRecord))), Field(discriminator="type")]
+def one_of(records: Any, suffix: str, **narrower: Any) -> Any:
+    """The models of a union of structs, told apart by `type`."""
+    models = (record_model(record, suffix, **narrower) for record in get_args(records))
+    return Annotated[reduce(or_, models), Field(discriminator="type")]
+
+
+ShapePart: Any = one_of(AnyPart, "")
+ShapeRecord: Any = one_of(AnyRecord, "Record", parts=list[ShapePart])
 
 
 class GeoJson(BaseModel):
