@@ -1,32 +1,40 @@
 """The index: build it, save it, load it, ask it."""
 
 import os
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from importlib import import_module
-from io import BytesIO
 from typing import Any, Self, cast
 
 import numpy as np
+from msgspec.structs import asdict
 from numpy.typing import NDArray
 
-from geocluster_core.build.recipe import RECIPES, Recipe
+from geocluster_core.build.recipe import RECIPES, BuildRequest, Recipe
+from geocluster_core.edit import reading
+from geocluster_core.edit.change import checked_change, listed_ids
+from geocluster_core.edit.revise import revised
 from geocluster_core.errors import InputError
 from geocluster_core.options import BuildOptions, QueryOptions, for_nearest, for_radius
 from geocluster_core.query.arguments import as_points, per_point
 from geocluster_core.query.filters import Filters
 from geocluster_core.query.placement import Placement
 from geocluster_core.query.places import Places
-from geocluster_core.query.plan import Planner, check_metric
+from geocluster_core.query.plan import Plan, Planner, check_metric
 from geocluster_core.query.request import Request, check_range
-from geocluster_core.results import Found, Within, on_host
+from geocluster_core.results import Found, IndexInfo, Lookups, Page, Record, Within, on_host
 from geocluster_core.runtime.devices import checked_device
 from geocluster_core.runtime.progress import Progress, progress_bar
-from geocluster_core.shapes import families
+from geocluster_core.search.forest import Forest
+from geocluster_core.shapes.crs import Crs
+from geocluster_core.shapes.labels import Id
 from geocluster_core.shapes.shape_set import ShapeSet
 from geocluster_core.shapes.table import MAX_PIECES
 from geocluster_core.storage import index_file
 from geocluster_core.storage.container import aligned_copy
 from geocluster_core.storage.contents import Contents
+from geocluster_core.storage.lookup import Lookup, stored_rows
 
 
 class Index:
@@ -34,17 +42,39 @@ class Index:
 
     def __init__(self, contents: Contents, device: str = "auto", threads: int | None = None) -> None:
         self.contents = contents
-        self.forest, labels, self.info, unsigned_row, _ = contents
-        forms = {type(tree.pieces): None for tree in self.forest.trees}
-        self._families = [family for form in forms if (family := families.of_form(form))]
-        self._planner = Planner(self.info, self._families, unsigned_row)
-        self.places = Places(self.info)
-        self._filters = Filters(self.forest, labels)
         self._placement = Placement(self.forest, self.info, self.places.bounds, device, threads)
-        # By whether ids are wanted as text, and then whether properties are wanted.
-        self._lookups = [
-            [{"ids": ids}, {"ids": ids, "properties": labels.properties.at}]
-            for ids in (labels.ids.at, labels.ids.texts_at)
+
+    @property
+    def forest(self) -> Forest:
+        return self.contents.forest
+
+    @cached_property
+    def info(self) -> IndexInfo:
+        """The build's report, brought up to date with any edits."""
+        return self.contents.info
+
+    @cached_property
+    def places(self) -> Places:
+        return Places(self.info)
+
+    @cached_property
+    def _planner(self) -> Planner:
+        return Planner(self.contents.report, self.forest.families, self.contents.unsigned_row)
+
+    @cached_property
+    def _filters(self) -> Filters:
+        return Filters(self.contents)
+
+    @cached_property
+    def labels(self) -> Lookup:
+        return Lookup(self.contents)
+
+    @cached_property
+    def _lookups(self) -> list[list[Lookups]]:
+        """By whether ids are wanted as text, and then whether properties are wanted."""
+        labels = self.labels
+        return [
+            [{"ids": ids}, {"ids": ids, "properties": labels.properties_at}] for ids in (labels.ids_at, labels.texts_at)
         ]
 
     @classmethod
@@ -71,18 +101,87 @@ class Index:
         """
         # A process that only loads an index is spared the builder.
         from geocluster_core.build.builder import build_index
-        from geocluster_core.build.tree import BuildRequest
 
         if not isinstance(shapes, ShapeSet):
             raise InputError(f"shapes must be a Shapes, as Shapes.from_records gives, not {type(shapes).__name__}")
-        device = checked_device(device)
-        system, settings = shapes.system, BuildOptions.parse(options)
-        check_metric(settings.metric, system.on_earth, shapes.families)
-        samples = system.to_places(on_host(as_points(sample_queries, shapes.dimensions)))
-        check_range(samples, system.on_earth)
-        request = BuildRequest(settings, recipe or RECIPES[settings.effort], samples, max_pieces, device)
+        settings = BuildOptions.parse(options)
+        check_metric(settings.metric, shapes.system.on_earth, shapes.families)
+        request = _request(settings, shapes.system, shapes.dimensions, sample_queries, recipe, max_pieces, device)
         with progress_bar(progress) as report:
-            return cls(build_index(shapes, request, report), device, threads)
+            return cls(build_index(shapes, request, report), request.device, threads)
+
+    def edited(
+        self,
+        put: Any = None,
+        delete: Iterable[Id] | None = None,
+        patch: Mapping[Id, Mapping[str, Any]] | None = None,
+        ttl: Any = None,
+        *,
+        now: float | None = None,
+        max_pieces: int = MAX_PIECES,
+    ) -> Self:
+        """An index with these changes, which shares memory with this one.
+
+        Args:
+            put: `Shapes` or records to add. They replace those with the same ids.
+            delete: Ids to remove, if they are there.
+            patch: For each id, properties to set.
+            ttl: Seconds from `now` until what is put or patched is `expired`; one for all, or one or NaN for each.
+        """
+        self.check_file()
+        contents = revised(self.contents, checked_change(self.contents, put, delete, patch, ttl, now), max_pieces)
+        later = type(self).__new__(type(self))
+        later.contents, families = contents, contents.forest.families
+        # An edit rebuilds at most the last layer, and may leave it as it is.
+        kept = contents.layers[: -1 if len(contents.layers) > 1 or not contents.has_build else None]
+        shared = sum(len(layer.forest.trees) for layer in kept)
+        later._placement = self._placement.following(contents.forest, contents.report, contents.places, shared)
+        if families == self.forest.families:
+            later._planner = self._planner
+        return later
+
+    def compacted(
+        self,
+        *,
+        sample_queries: Any = (),
+        recipe: Recipe | None = None,
+        progress: Progress | None = None,
+        **options: Any,
+    ) -> Self:
+        """The same shapes, trained and proven again. The options are as for `build`, and default to the build's."""
+        from geocluster_core.edit.compact import compacted
+
+        self.check_file()
+        contents, device, threads = self.contents, self._placement.asked, self._placement.threads
+        settings = BuildOptions.parse(asdict(contents.options) | options)
+        if settings.hollow != contents.options.hollow:
+            raise InputError("a compaction cannot change `hollow`: build the index again")
+        check_metric(settings.metric, self.info.on_earth, self.forest.families)
+        request = _request(settings, contents.system, self.info.dimensions, sample_queries, recipe, MAX_PIECES, device)
+        with progress_bar(progress) as report:
+            return type(self)(compacted(contents, request, report), device, threads)
+
+    def get(self, ids: Iterable[Id]) -> list[Record | None]:
+        """The record of each id, with its geometry and properties, or None if no shape has it."""
+        self.check_file()
+        return reading.records_at(self.contents, stored_rows(self.contents, listed_ids(ids, "get")))
+
+    def has(self, ids: Iterable[Id]) -> NDArray[np.bool_]:
+        """Whether a shape has each id."""
+        self.check_file()
+        return stored_rows(self.contents, listed_ids(ids, "has")) >= 0
+
+    def shapes(
+        self, bbox: Any = None, where: Mapping[str, Any] | None = None, limit: int = 1000, after: Id | None = None
+    ) -> Page:
+        """A page of records, in the order of their ids. Pass a page's `next` as `after` to get the following one."""
+        self.check_file()
+        passing = self._filters.flags(Plan.of(QueryOptions.parse({"where": where}), self.info).where)
+        return reading.page(self.contents, passing, bbox, limit, after)
+
+    def expired(self, now: float | None = None) -> list[Id]:
+        """The ids whose `ttl` has run out. They match until an edit deletes them, which a server does by itself."""
+        return reading.expired(self.contents, time.time() if now is None else now)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file. An existing one is replaced only once the new one is whole."""
@@ -97,9 +196,9 @@ class Index:
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the whole index, since its file may be gone or replaced by the time that it is read."""
         self.check_file()
-        index_file.write(file := BytesIO(), self.contents)
-        modules = [family.distance.__module__ for family in self._families]
-        return _unpickled, (file.getvalue(), modules, self._placement.asked, self._placement.threads)
+        modules = [family.distance.__module__ for family in self.forest.families]
+        data = b"".join(index_file.blocks_of(self.contents))
+        return _unpickled, (data, modules, self._placement.asked, self._placement.threads)
 
     def check_file(self) -> None:
         """Raise `IndexFileError` if the index is mapped from a file that has since been written into."""
@@ -122,12 +221,12 @@ class Index:
     @property
     def ids(self) -> NDArray[Any]:
         """The id of each row."""
-        return self.contents.labels.ids.at(np.arange(len(self)))
+        return self.labels.ids_at(np.arange(len(self)))
 
     @property
     def properties(self) -> Mapping[str, NDArray[Any]]:
         """Each property's value for each row, or None."""
-        return self.contents.labels.properties
+        return self.labels
 
     def query(self, points: Any, k: int = 1, *, exclude: Any = None, match: Any = None, **options: Any) -> Found:
         """The k nearest shapes of each point. The options are the fields of `QueryOptions`.
@@ -168,6 +267,14 @@ class Index:
         check_range(self.places.bounds, self.info.on_earth)
         self._filters.load_kernels()
         self._placement.warm()
+
+
+def _request(
+    options: BuildOptions, system: Crs, dimensions: int, samples: Any, recipe: Recipe | None, most: int, device: str
+) -> BuildRequest:
+    places = system.to_places(on_host(as_points(samples, dimensions)))
+    check_range(places, system.on_earth)
+    return BuildRequest(options, recipe or RECIPES[options.effort], places, most, checked_device(device))
 
 
 def _unpickled(data: bytes, modules: Sequence[str], device: str, threads: int | None) -> Index:

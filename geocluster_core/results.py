@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import msgspec
 import numpy as np
@@ -13,8 +13,11 @@ from numpy.typing import NDArray
 # A NumPy array, or a CUDA tensor if the points were one.
 Array = Any
 Lookups = Mapping[str, Callable[[NDArray[np.int64]], NDArray[Any]]]
+# A shape as JSON has it, with its id and properties.
+Record = dict[str, Any]
 
 COLUMNS = ("rows", "distances", "closest", "part", "along")
+SHARED = ("lookups", "exact", "device", "unit", "revision")
 
 
 class IndexInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,6 +40,8 @@ class IndexInfo(msgspec.Struct, frozen=True, kw_only=True):
     # Points are longitudes and latitudes; or they are on a world map, and distances are on the ground all the same.
     geographic: bool
     mercator: bool = False
+    # How vertices on the Earth are joined, if the shapes said so.
+    edges: Literal["linear", "geodesic", "spherical"] | None = None
     # What a file's rows were taken for.
     read_as: str | None = None
     bounds: list[list[float]]
@@ -49,6 +54,14 @@ class IndexInfo(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def on_earth(self) -> bool:
         return self.geographic or self.mercator
+
+
+class Page(msgspec.Struct):
+    """Some of an index's shapes, in the order of their ids."""
+
+    shapes: list[Record]
+    # The `after` of the next page, if there is one.
+    next: str | None
 
 
 def on_host(array: Array) -> NDArray[Any]:
@@ -70,6 +83,8 @@ class Matches:
     device: str = "cpu"
     # That of the distances, if the index knows it.
     unit: str | None = None
+    # From a server: the number of edits that the index had.
+    revision: int | None = None
     closest: Array = None
     part: Array = None
     along: Array = None
@@ -86,7 +101,7 @@ class Matches:
 
     def _remade(self, make: Callable[[str], Array], **more: Array) -> Self:
         columns = {name: make(name) for name in COLUMNS if getattr(self, name) is not None}
-        return type(self)(lookups=self.lookups, exact=self.exact, device=self.device, unit=self.unit, **columns, **more)
+        return type(self)(**columns, **more, **{name: getattr(self, name) for name in SHARED})
 
     @classmethod
     def _joined(cls, results: Sequence[Self], **more: Array) -> Self:

@@ -4,32 +4,51 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from geocluster_core.build.report import report_on
+from geocluster_core.build.recipe import BuildRequest
+from geocluster_core.build.report import Origin, report_on
 from geocluster_core.build.split import split_by_space
-from geocluster_core.build.tree import BuildRequest, TreeInput, build_tree
-from geocluster_core.errors import LimitError
+from geocluster_core.build.tree import build_tree
+from geocluster_core.build.walkable import TreeInput, corners_of
+from geocluster_core.errors import InputError, LimitError
 from geocluster_core.options import BuildOptions
 from geocluster_core.runtime.progress import Progress
 from geocluster_core.search.forest import MAX_TREES, Forest
-from geocluster_core.shapes import rims
 from geocluster_core.shapes.extents import extents_of
+from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.kinds import CELL
-from geocluster_core.shapes.metrics import METRICS
+from geocluster_core.shapes.labels import Id
 from geocluster_core.shapes.shape_set import ShapeSet
-from geocluster_core.shapes.table import Table, ends_of_records, mean_cost, subset, tabulate
-from geocluster_core.storage.contents import Contents
-from geocluster_core.storage.labels import Labels
+from geocluster_core.shapes.stock import Stock
+from geocluster_core.shapes.table import check_piece_count, ends_of_records, subset, tabulate
+from geocluster_core.storage.contents import Contents, Load
+from geocluster_core.storage.labels import Ids, PropertyTable
+from geocluster_core.storage.layer import Layer
 
 LEAST_BUDGET, BUDGET_PER_PIECE = 128_000_000, 128
 
 
 def build_index(shapes: ShapeSet, request: BuildRequest, progress: Progress) -> Contents:
     progress("reading", 0.0)
-    options = request.options
-    tables = tabulate(shapes, options.hollow, request.max_pieces)
-    total, holes = sum(len(table.pieces.rows) for table in tables), rims.joined([table.rims for table in tables])
+    stock = Stock.of(shapes, request.options.hollow)
+    if not stock.pieces and (len(shapes) or not shapes.groups):
+        raise InputError("every shape is null or empty" if len(shapes) else "there are no shapes to index")
+    check_piece_count(stock.pieces, request.max_pieces)
+    if request.options.hollow and stock.parts and all(part.family for part in stock.parts):
+        raise InputError("`hollow` does not apply to a family: its function says what the distance is")
+    origin = Origin(shapes.dimensions, shapes.system, shapes.edges, shapes.read_as)
+    return build_from(stock, shapes.ids, origin, request, progress)
+
+
+def build_from(
+    stock: Stock, ids: Sequence[Id | None] | None, origin: Origin, request: BuildRequest, progress: Progress
+) -> Contents:
+    """With no `ids`, each shape goes by its row."""
+    options, total, space = request.options, stock.pieces, (origin.dimensions, origin.system.on_earth)
     _check_tree_count(total / (options.max_tree_pieces or max(total, 1)))
-    inputs = [given for table in tables for given in _tree_inputs(table, shapes, options)]
+    tables = tabulate(stock.parts, options.hollow, 3 if origin.system.on_earth else origin.dimensions)
+    # The tables are copies, and a large build needs the room.
+    stock.parts.clear()
+    inputs = [given for table in tables for given in _tree_inputs(table, space, options)]
     _check_tree_count(len(inputs))
 
     budget = 0 if options.effort == "quick" else options.memory_budget
@@ -39,18 +58,19 @@ def build_index(shapes: ShapeSet, request: BuildRequest, progress: Progress) -> 
         count = len(given.pieces.rows)
         trees.append(build_tree(given, request, budget * count // total, _share(progress, done / total, count / total)))
         done += count
-    forest, labels = Forest(shapes.dimensions, shapes.system.on_earth, rims=holes).with_trees(trees), Labels.of(shapes)
-    corners = np.concatenate([given.extents.places for given in inputs] or [np.zeros((1, shapes.dimensions))])
-    info = report_on(shapes, forest, labels, options, np.array([corners.min(axis=0), corners.max(axis=0)]))
+    forest = Forest(*space, rims=stock.rims).with_trees(trees)
+    labels = Ids.of(stock.size, ids), PropertyTable.of(stock.properties)
+    layer = Layer(0, stock.size, forest, corners_of(inputs, origin.dimensions), *labels, stock.sources, stock.expiries)
+    report = report_on(layer, origin, options)
     progress("done", 1.0)
-    return Contents(forest, labels, info)
+    return Contents(report, options, (layer,), (Load(total, report.empty_shapes),), stock.size if ids is None else None)
 
 
-def _default_budget(tables: Sequence[Table]) -> int:
+def _default_budget(tables: Sequence[Pieces]) -> int:
     """A polygon that is small enough to be one cell counts as one piece."""
     count = 0
-    for table in tables:
-        sizes, cells = np.bincount(table.pieces.rows), np.bincount(table.pieces.rows, table.pieces.kinds == CELL)
+    for pieces in tables:
+        sizes, cells = np.bincount(pieces.rows), np.bincount(pieces.rows, pieces.kinds == CELL)
         count += int(np.where(cells == 1, 1, sizes).sum())
     return max(LEAST_BUDGET, BUDGET_PER_PIECE * count)
 
@@ -64,19 +84,12 @@ def _check_tree_count(count: float) -> None:
         raise LimitError(f"the shapes would make over {MAX_TREES:,} trees: raise `max_tree_pieces`")
 
 
-def _tree_inputs(table: Table, shapes: ShapeSet, options: BuildOptions) -> Iterator[TreeInput]:
-    pieces, family, most = table.pieces, table.family, options.max_tree_pieces
-    space = shapes.dimensions, shapes.system.on_earth
-    extents, cost = (
-        extents_of(pieces, *space),
-        family.kind.cost if family else mean_cost(pieces, METRICS[options.metric]),
-    )
+def _tree_inputs(pieces: Pieces, space: tuple[int, bool], options: BuildOptions) -> Iterator[TreeInput]:
+    whole, most = TreeInput.of(pieces, *space, options.metric), options.max_tree_pieces
     if most is None or len(pieces.rows) <= most:
-        yield TreeInput(pieces, extents, family, cost, shapes.system.on_earth, whole=True)
+        yield whole
         return
     sizes, record_ends = np.bincount(pieces.rows), ends_of_records(pieces)
-    for chosen in split_by_space(pieces.rows, extents.centres, most):
+    for chosen in split_by_space(pieces.rows, whole.extents.centres, most):
         some = subset(pieces, chosen, record_ends)
-        yield TreeInput(
-            some, extents_of(some, *space), family, cost, shapes.system.on_earth, bool(sizes[some.rows].max() <= most)
-        )
+        yield whole._replace(pieces=some, extents=extents_of(some, *space), whole=bool(sizes[some.rows].max() <= most))

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from geocluster_core.options import BuildOptions
+from geocluster_core.runtime.arrays import Floats
+
 
 class Recipe(NamedTuple):
     # Start from D²-sampling, or else from uniformly drawn pieces.
@@ -22,6 +25,18 @@ class Recipe(NamedTuple):
     by_value: bool = True
     # The least price of a byte of shortlists, times the number of pieces. Less gives shorter lists.
     byte_price: float = 0.005
+
+
+class BuildRequest(NamedTuple):
+    """Everything that a build is asked for."""
+
+    options: BuildOptions
+    recipe: Recipe
+    # Places like those that will be asked about; there may be none.
+    sample_queries: Floats
+    max_pieces: int
+    # Where to train.
+    device: str
 
 
 STANDARD = Recipe()

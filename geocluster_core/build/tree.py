@@ -1,17 +1,15 @@
 """The steps that build one tree, in order: cluster, train, prove."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from geocluster_core.build.frame import Domain, domain_around
-from geocluster_core.build.hierarchy.branches import branch_out, enclose, mark_single_shapes
+from geocluster_core.build.frame import Domain
 from geocluster_core.build.hierarchy.clusters import Hierarchy, trained_size
 from geocluster_core.build.proof.demand import expect
 from geocluster_core.build.proof.prove import Goal, prove
-from geocluster_core.build.recipe import Recipe
-from geocluster_core.options import BuildOptions
+from geocluster_core.build.recipe import BuildRequest
+from geocluster_core.build.walkable import TreeInput, walkable
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.runtime.progress import Progress
 from geocluster_core.search.batch import NO_MATCH, Batch
@@ -23,49 +21,20 @@ from geocluster_core.search.ties import PIECE_MASK
 from geocluster_core.search.tree import START, Tree
 from geocluster_core.search.walk import walk_nearest
 from geocluster_core.shapes.earth import on_earth
-from geocluster_core.shapes.extents import Extents, probe_like
-from geocluster_core.shapes.families import Family
 from geocluster_core.shapes.fills import are_fills
-from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.metrics import METRICS
-from geocluster_core.shapes.table import reordered
 from geocluster_core.storage.soundness import check_nodes
 
-# A leaf of the walk takes about this many nanoseconds to scan, and has at least and at most so many pieces.
-LEAF_COST, LEAF_SIZES = 26, (4, 20)
 # Untrained clusters are found among at most this many pieces.
 MOST_UNTRAINED = 1 << 15
 # A walk that labels a training point gives up after this many leaves, which it needs only where many nearly tie.
 LABELLING_PROBES = 96
 
 
-class BuildRequest(NamedTuple):
-    """Everything that a build is asked for."""
-
-    options: BuildOptions
-    recipe: Recipe
-    # Places like those that will be asked about; there may be none.
-    sample_queries: Floats
-    max_pieces: int
-    # Where to train.
-    device: str
-
-
-class TreeInput(NamedTuple):
-    pieces: Pieces
-    extents: Extents
-    family: Family | None
-    # Roughly the nanoseconds of one distance.
-    cost: float
-    geographic: bool
-    # No shape has pieces both here and in another tree.
-    whole: bool
-
-
 def build_tree(given: TreeInput, request: BuildRequest, budget: int, progress: Progress) -> tuple[Tree, Proof | None]:
     """`budget` is the most bytes for the proof."""
-    (pieces, extents, family, cost, geographic, whole), options, recipe = given, request.options, request.recipe
-    domain, metric = domain_around(extents.places, extents.points, geographic), METRICS[options.metric]
+    (pieces, extents, family, cost, _, whole), options, recipe = given, request.options, request.recipe
+    domain, metric = given.domain(), METRICS[options.metric]
     progress("clustering", 0.05)
     tree, order = _untrained(given, request, domain)
     if options.effort == "quick":
@@ -86,19 +55,13 @@ def build_tree(given: TreeInput, request: BuildRequest, budget: int, progress: P
 
 
 def _untrained(given: TreeInput, request: BuildRequest, domain: Domain) -> tuple[Tree, Ints]:
-    """A tree that is ready to be walked, and the order that it put the pieces in."""
-    frame, centres = domain.frame, given.extents.centres
-    order, branches = branch_out(centres, round(np.clip(LEAF_COST / given.cost, *LEAF_SIZES)), frame.origin)
-    pieces = reordered(given.pieces, order)
-    boxes = enclose(branches, pieces, probe_like(len(frame.origin), given.geographic), frame.anchor, domain.slack)
-    mark_single_shapes(branches, pieces.rows)
-    if given.family and not given.family.boxed:
-        boxes[:] = np.repeat([-np.inf, np.inf], given.family.dimensions)
+    """A tree with clusters that k-means alone has found, and the order that it put the pieces in."""
+    tree, order = walkable(given, domain)
     # Neighbours on the curve mostly share a cluster, so in a large tree one stands for each run of them.
     run = -(-len(order) // MOST_UNTRAINED)
-    sample = domain.to_local(centres[order[::run]])
+    sample = domain.to_local(given.extents.centres[order[::run]])
     hierarchy = Hierarchy(sample, request.options, request.recipe, trained_size(len(order)) // run)
-    return Tree(pieces, frame, branches, boxes, *_clusters(hierarchy, len(order), run)), order
+    return Tree(*tree[:4], *_clusters(hierarchy, len(order), run)), order
 
 
 def _clusters(hierarchy: Hierarchy, count: int, run: int) -> tuple[Ints, Ints, Floats, Floats]:

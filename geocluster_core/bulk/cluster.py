@@ -50,7 +50,7 @@ class Actor:
         return {"points": [points], "error": [""]}
 
 
-def write_folder(asked: BulkQuery, index_path: Path, source: Path, target: Path, device: str, progress: Tally) -> int:
+def write_folder(asked: BulkQuery, index: Index, source: Path, target: Path, device: str, progress: Tally) -> int:
     """Do what `Runner.write_folder` does, with an actor on each GPU of the cluster, or else on each core.
 
     Every node must see `source` and `target` at these paths. A copy of the index waits beside `target`.
@@ -64,11 +64,10 @@ def write_folder(asked: BulkQuery, index_path: Path, source: Path, target: Path,
     context.enable_progress_bars = False
     context.execution_no_progress_timeout_s = -1  # Ray sees no progress within a long file.
     logging.getLogger("ray.data").setLevel(logging.ERROR)
-    load_families(asked.families)
     points = 0
     with mirrored(source, target) as pairs, TemporaryDirectory(prefix=".", dir=target.parent) as shared:
         copy = Path(shared, "index.gci").absolute()
-        Index.load(index_path, device="cpu").save(copy)
+        index.save(copy)
         files = [{"source": str(file), "target": str(answers)} for file, answers in pairs]
         actors = min(len(files), gpus or max(int(resources.get("CPU", 0)), 1))
         outcomes = ray.data.from_items(files, override_num_blocks=len(files)).map_batches(

@@ -156,9 +156,8 @@ class Runner:
     def _labels(self) -> pa.Table:
         """The shapes' ids, then their properties if they are asked for."""
         properties = self.index.properties if "properties" in self.asked.options.fields else {}
-        ids = self.index.contents.labels.ids
-        look_up = ids.texts_at if self.asked.options.text_ids else ids.at
-        columns = [json_column(list(column)) for column in (look_up(np.arange(ids.count)), *properties.values())]
+        look_up = self.index.labels.texts_at if self.asked.options.text_ids else self.index.labels.ids_at
+        columns = [json_column(list(column)) for column in (look_up(np.arange(len(self.index))), *properties.values())]
         return pa.table(columns, [f"nearest_{name}" for name in ("id", *properties)])
 
     @cached_property

@@ -80,6 +80,12 @@ def _search_a_forest(sort: str) -> None:
     index.query(index.info.bounds, fields=["closest"], exclude=["shape 0"] * 2, match={"row": [1, 2]})
 
 
+def _edit(sort: str) -> None:
+    index = _index(sort)
+    index.edited(put=index.get(["shape 1"]), patch={"shape 2": {}}, delete=["shape 3"]).warm()
+    index.shapes(bbox=index.info.bounds)
+
+
 def _inspect(sort: str) -> None:
     import numpy as np
 
@@ -101,4 +107,5 @@ USES: list[Callable[[str], object]] = [
     _asking(1, signed=True, radius=1.0),
     _search_a_forest,
     _inspect,
+    _edit,
 ]

@@ -14,6 +14,7 @@ from geocluster_core.search.collect import Kept
 from geocluster_core.search.describe import Details, describe
 from geocluster_core.search.driver import Driver, Sink
 from geocluster_core.search.learned import follow_critics
+from geocluster_core.search.route import finish, renumber
 from geocluster_core.search.ties import PIECE_MASK
 from geocluster_core.search.walk import walk_nearest
 
@@ -22,9 +23,17 @@ Columns = dict[str, Array]
 
 def answer(driver: Driver, request: Request, max_results: int | None = None) -> Columns:
     """The columns of a `Found` or a `Within`. The request's arrays are on the driver's device."""
-    if request.plan.options.radius is None:
-        return _nearest(driver, request)
-    return _within(driver, request, max_results)
+    is_radius = request.plan.options.radius is not None
+    columns = _within(driver, request, max_results) if is_radius else _nearest(driver, request)
+    if driver.forest.is_edited:
+        _renumber(driver, request, columns["rows"], columns["distances"])
+    return columns
+
+
+def _renumber(driver: Driver, request: Request, rows: Array, distances: Array) -> None:
+    rows, distances = (column if column.ndim == 2 else column.reshape(-1, 1) for column in (rows, distances))
+    batch = Batch(request.points, *request.plan.settings, rows, distances, rows[:0], driver.no_reaches)
+    driver.sweep(renumber, batch, 0, None if len(rows) == len(request) else driver.numbers(len(rows)))
 
 
 def _nearest(driver: Driver, request: Request) -> Columns:
@@ -90,5 +99,8 @@ def load_kernels(driver: Driver, example: Request) -> None:
             driver.launch(search, tree, batch, no_details if search is describe else allowed, None)
         if proof:
             driver.descend(tree, batch, allowed, None)
+    batch.rows[:] = NO_MATCH
+    for step in (finish, renumber):
+        driver.sweep(step, batch, 0, None)
     for options in (QueryOptions(signed=True), QueryOptions(signed=True, radius=0.0)):
         answer(driver, replace(example, plan=replace(plan, options=options, looks_inside=True)))

@@ -1,7 +1,11 @@
-"""From `where`, `match` and `exclude` to the filter that a search applies to pieces."""
+"""From `where`, `match` and `exclude` to the filter that a search applies to pieces.
 
-import operator
-from collections.abc import Mapping, Sequence
+What depends only on a layer is kept with the layer, so a new revision works out only what its edit added.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,19 +13,20 @@ import numpy as np
 
 from geocluster_core.errors import InputError
 from geocluster_core.query.arguments import PerPoint
+from geocluster_core.query.conditions import passing, tests_in
 from geocluster_core.runtime.arrays import Flags, Ints, numbered, places_among
 from geocluster_core.runtime.cache import BoundedCache
 from geocluster_core.search.batch import NO_MATCH
-from geocluster_core.search.filter import NO_NUMBERS, PieceFilter, by_groups, by_rows
-from geocluster_core.search.forest import Forest
-from geocluster_core.storage.labels import Labels
-from geocluster_core.storage.times import start_of
-from geocluster_core.storage.values import NO_CODE, Values, sorts_of
+from geocluster_core.search.filter import NO_BITS, NO_NUMBERS, PieceFilter, by_groups, by_rows
+from geocluster_core.search.living import flags_of
+from geocluster_core.storage.contents import Contents, Load
+from geocluster_core.storage.layer import Layer, room_for_filters
+from geocluster_core.storage.lookup import rows_to_exclude
+from geocluster_core.storage.values import NO_CODE, sorts_of
 
-ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
-# The room for remembered filters. A `where` takes about a bit for each row, and a `match` eight bytes for each piece.
-LEAST_BYTES, BYTES_PER_PIECE = 1 << 24, 64
 LISTED_NAMES = 50
+# Dead branches are marked again, for the walk to skip, whenever this share of a layer's pieces has died.
+UNMARKED_DEAD = 1 / 16
 
 
 class Selection(NamedTuple):
@@ -31,14 +36,12 @@ class Selection(NamedTuple):
 
 
 class Filters:
-    def __init__(self, forest: Forest, labels: Labels) -> None:
-        self._forest, self._ids, self._properties = forest, labels.ids, labels.properties
-        self._selections = BoundedCache[Selection](max(LEAST_BYTES, BYTES_PER_PIECE * forest.pieces))
-        self._sorts: dict[str, set[str]] = {}
-        self._living = by_rows(forest, self._passing({})) if len(forest.dead) else PieceFilter()
+    def __init__(self, contents: Contents) -> None:
+        self._contents, self._layers = contents, contents.layers
+        self._selections = BoundedCache[Selection](room_for_filters(contents.forest))
 
     def load_kernels(self) -> None:
-        self._properties.dictionary.codes_for([None])
+        self._layers[0].table.dictionary.codes_for([None])
         by_groups(NO_NUMBERS, 0)
 
     def for_all(self, where: bytes | None) -> PieceFilter:
@@ -47,14 +50,61 @@ class Filters:
 
     def for_each(self, where: bytes | None, given: PerPoint) -> PieceFilter:
         allowed = self._matching(where, given.match) if given.match else self.for_all(where)
-        return allowed if given.exclude is None else allowed._replace(skipped=self._ids.rows_of(given.exclude))
+        if given.exclude is None:
+            return allowed
+        return allowed._replace(skipped=rows_to_exclude(self._contents, given.exclude))
+
+    def flags(self, where: bytes | None) -> list[Flags]:
+        """For each layer, whether each row is alive and passes."""
+        if not len(bits := self.for_all(where).rows):
+            return [np.ones(layer.count, bool) for layer in self._layers]
+        return [flags_of(bits, layer.first, layer.count) for layer in self._layers]
+
+    @cached_property
+    def _living(self) -> PieceFilter:
+        contents = self._contents
+        if not contents.is_edited:
+            return PieceFilter()
+        slots = np.concatenate([NO_BITS, *map(self._living_slots, self._layers, contents.loads)])
+        return self._with_share(contents.living.bits, slots)
+
+    def _living_slots(self, layer: Layer, load: Load) -> Ints:
+        """Marks made for one revision serve any other that has no further rows alive."""
+        stage = int((1 - load.pieces / max(layer.forest.pieces, 1)) / UNMARKED_DEAD)
+        if not stage:
+            return np.full(sum(-(-len(tree.branches) // 8) for tree in layer.forest.trees), 255, np.uint8)
+        alive, marked = self._contents.living.bits[layer.first // 8 : layer.stop // 8], _kept(layer, stage, self._mark)
+        return (self._mark(layer) if (alive & ~marked.rows).any() else marked).slots
+
+    def _mark(self, layer: Layer) -> PieceFilter:
+        return by_rows(layer.forest, self._contents.flags_in(layer), layer.first)
+
+    def _with_share(self, rows: Ints, slots: Ints) -> PieceFilter:
+        passes, stored = int(np.bitwise_count(rows.view(np.uint64)).sum()), sum(layer.count for layer in self._layers)
+        return PieceFilter(rows, slots, passes / max(stored, 1))
+
+    def _where(self, where: bytes) -> PieceFilter:
+        conditions = msgspec.json.decode(where)
+        for name, condition in conditions.items():
+            self._check_name(name)
+            for wanted, is_time in tests_in(name, condition):
+                self._check_sort(name, wanted, is_time)
+
+        def of(layer: Layer) -> PieceFilter:
+            return by_rows(layer.forest, passing(layer.table, layer.count, conditions), layer.first)
+
+        each = [_kept(layer, where, of, len(where)) for layer in self._layers]
+        if not self._contents.is_edited:
+            return each[0]
+        rows, slots = np.concatenate([one.rows for one in each]), np.concatenate([one.slots for one in each])
+        return self._with_share(rows & self._living.rows, slots & self._living.slots)
 
     def _matching(self, where: bytes | None, match: Mapping[str, Sequence[Any]]) -> PieceFilter:
-        (allowed, occurring), values = self._selection(where, tuple(match)), self._properties.dictionary
+        allowed, occurring = self._selection(where, tuple(match))
         groups: Any = 0
         for keys, (name, wanted) in zip(occurring, match.items(), strict=True):
-            codes = values.codes_for(wanted)
-            groups = np.where(codes == NO_CODE, NO_MATCH, places_among(keys, _key(groups, codes, values)))
+            codes = self._codes_for(wanted)
+            groups = np.where(codes == NO_CODE, NO_MATCH, places_among(keys, self._key(groups, codes)))
             if (groups == NO_MATCH).all():
                 self._check_sort(name, wanted)
         # The group after the last is empty.
@@ -63,73 +113,76 @@ class Filters:
     def _selection(self, where: bytes | None, names: tuple[str, ...]) -> Selection:
         if known := self._selections.get((where, names)):
             return known
-        passes = self._passing(msgspec.json.decode(where or b"{}"))
-        made = self._grouped(passes, names) if names else Selection(by_rows(self._forest, passes), [])
+        made = self._grouped(where, names) if names else Selection(self._where(where or b"{}"), [])
         size = sum(np.asarray(array).nbytes for array in (*made.allowed, *made.keys)) + len(where or b"")
         return self._selections.keep((where, names), made, size)
 
-    def _passing(self, where: Mapping[str, Any]) -> Flags:
-        passes = np.ones(self._ids.count, bool)
-        passes[self._forest.dead] = False
-        for name, condition in where.items():
-            passes &= self._satisfy(name, self._codes(name), condition)
-        return passes
-
-    def _grouped(self, passes: Flags, names: Sequence[str]) -> Selection:
+    def _grouped(self, where: bytes | None, names: Sequence[str]) -> Selection:
         """A group for each combination of the properties' values."""
         keys, groups = numbered(self._codes(names[0]))
         occurring = [keys]
         for name in names[1:]:
-            keys, groups = numbered(_key(groups, self._codes(name), self._properties.dictionary))
+            keys, groups = numbered(self._key(groups, self._codes(name)))
             occurring.append(keys)
-        groups[~passes] = NO_MATCH
-        return Selection(by_groups(groups[self._forest.piece_rows()], len(keys) + 1), occurring)
+        if len(bits := self.for_all(where).rows):
+            groups[~flags_of(bits, 0, len(groups))] = NO_MATCH
+        return Selection(by_groups(groups[self._contents.forest.piece_rows()], len(keys) + 1), occurring)
+
+    @cached_property
+    def _first_codes(self) -> list[int]:
+        """Codes run through the layers' dictionaries in turn, and a value has its code in the first that knows it."""
+        return list(accumulate((layer.table.dictionary.missing + 1 for layer in self._layers), initial=0))
+
+    def _codes_for(self, wanted: Sequence[Any]) -> Ints:
+        codes = self._layers[0].table.dictionary.codes_for(wanted)
+        for layer, first in zip(self._layers[1:], self._first_codes[1:], strict=False):
+            if len(unknown := np.flatnonzero(codes == NO_CODE)):
+                found = layer.table.dictionary.codes_for([wanted[at] for at in unknown.tolist()])
+                codes[unknown] = np.where(found == NO_CODE, NO_CODE, first + found)
+        return codes
 
     def _codes(self, name: str) -> Ints:
-        if name not in self._properties:
-            names = list(self._properties)
-            listed = ", ".join(names[:LISTED_NAMES] + ["..."] * (len(names) > LISTED_NAMES))
-            raise InputError(f"unknown property {name!r}; the index has: {listed or 'none'}")
-        return self._properties.dictionary.comparable(self._properties.codes(name))
+        """For each stored row."""
+        self._check_name(name)
+        first, *later = self._layers
+        codes = first.table.dictionary.comparable(first.table.codes(name))
+        if not later:
+            return codes
+        joined = np.zeros(later[-1].first + later[-1].count, np.int64)
+        joined[: first.count] = codes
+        for layer in later:
+            own, places = numbered(layer.table.codes(name))
+            values = layer.table.dictionary.decode(own).tolist()
+            joined[layer.first : layer.first + layer.count] = self._codes_for(values)[places]
+        return joined
 
-    def _satisfy(self, name: str, codes: Ints, condition: Any) -> Flags:
-        """Which of a property's codes meet a condition: a value, a list of values, or a dict of comparisons."""
-        values = self._properties.dictionary
-        if not isinstance(condition, dict):
-            wanted = condition if isinstance(condition, list) else [condition]
-            known = values.codes_for(wanted)
-            if not (passes := np.isin(codes, known[known != NO_CODE].astype(codes.dtype))).any():
-                self._check_sort(name, wanted)
-            return passes
-        passes = np.ones(len(codes), dtype=bool)
-        for test, bound in condition.items():
-            if test in ("eq", "ne"):
-                passes &= self._satisfy(name, codes, bound) == (test == "eq")
-            elif test not in ORDERINGS:
-                raise InputError(f"where[{name!r}]: unknown comparison {test!r}; use eq, ne, {', '.join(ORDERINGS)}")
-            elif type(bound) not in (int, float, str):
-                raise InputError(f"where[{name!r}]: {test} needs a number, a string or a time, not {bound!r}")
-            else:
-                passing = values.compare(codes, ORDERINGS[test], bound)
-                if not passing.any():
-                    self._check_sort(name, [bound], is_time=isinstance(bound, str) and start_of(bound) is not None)
-                passes &= passing
-        return passes
+    def _key(self, groups: Ints, codes: Ints) -> Ints:
+        """One number for a group so far and a further code. It is negative where the group is."""
+        return np.asarray(np.int64(self._first_codes[-1]) * groups + codes)
+
+    def _check_name(self, name: str) -> None:
+        """An empty index cannot know what properties its shapes will have."""
+        info = self._contents.info
+        if info.shapes and not any(name in layer.properties for layer in self._layers):
+            listed = ", ".join(info.properties[:LISTED_NAMES] + ["..."] * (len(info.properties) > LISTED_NAMES))
+            raise InputError(f"unknown property {name!r}; the index has: {listed or 'none'}")
 
     def _check_sort(self, name: str, wanted: Sequence[Any], is_time: bool = False) -> None:
-        """Refuse values that matched nothing because none is of a sort that the property has."""
-        if name not in self._sorts:
-            self._sorts[name] = self._properties.dictionary.sorts_among(self._codes(name))
-        held = self._sorts[name]
-        if not held or (is_time and "times" in held) or any(sorts_of(value) & held for value in wanted):
-            return
-        for value in filter(sorts_of, wanted):
+        """Refuse values that match nothing because none is of a sort that the property has."""
+        held: set[str] = set()
+        for layer in self._layers:
+            held |= layer.table.sorts_in(name)
+            if (is_time and "times" in held) or any(sorts_of(value) & held for value in wanted):
+                return
+        for value in filter(sorts_of, wanted if held else ()):
             raise InputError(
                 f"property {name!r} holds {' and '.join(sorted(held))}, which"
                 f" {min(sorts_of(value))} such as {value!r:.60} can never match"
             )
 
 
-def _key(groups: Ints, codes: Ints, values: Values) -> Ints:
-    """One number for a group so far and a further code. It is negative where the group is."""
-    return np.asarray(np.int64(values.missing + 1) * groups + codes)
+def _kept(layer: Layer, key: Hashable, make: Callable[[Layer], PieceFilter], extra_bytes: int = 0) -> PieceFilter:
+    if (known := layer.filters.get(key)) is not None:
+        return known
+    made = make(layer)
+    return layer.filters.keep(key, made, made.rows.nbytes + made.slots.nbytes + extra_bytes)

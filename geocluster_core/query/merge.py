@@ -17,8 +17,8 @@ from geocluster_core.search.collect import FEW
 from geocluster_core.search.driver import Driver
 from geocluster_core.search.filter import PieceFilter, is_narrow, suits_descent
 from geocluster_core.search.learned import follow_critics
-from geocluster_core.search.route import NO_TREE, Route, choose_tree
-from geocluster_core.search.tree import Tree
+from geocluster_core.search.route import NO_TREE, Route, choose_tree, finish
+from geocluster_core.search.tree import START, STOP, Tree
 from geocluster_core.search.walk import walk_nearest
 
 
@@ -41,12 +41,17 @@ def new_batch(driver: Driver, request: Request, columns: int) -> Batch:
 
 def visits(driver: Driver, batch: Batch) -> Iterator[Visit]:
     """Each is to be searched before the next is asked for. After the last, the batch's answers are finished."""
-    if len(driver.forest.trees) == 1:
-        yield Visit(0, None)
-        return
+    forest = driver.forest
+    yield from [Visit(0, None)] if forest.routed == 1 else _routed(driver, batch)
+    yield from (Visit(tree, None) for tree in range(forest.routed, len(forest.trees)))
+    if len(forest.trees) != 1 and batch.rows.shape[1]:
+        driver.sweep(finish, batch, 0, None)
+
+
+def _routed(driver: Driver, batch: Batch) -> Iterator[Visit]:
     each, types, waiting = (len(batch.points),), driver.library, driver.numbers(len(batch.points))
     route = Route(driver.full(each, NO_TREE, types.int16), driver.full(each, -math.inf, types.float64))
-    while len(waiting):
+    while len(waiting) and driver.forest.routed:
         driver.sweep(choose_tree, batch, route, waiting)
         waiting, this_round = by_tree(driver, waiting, route.trees[waiting])
         yield from this_round
@@ -66,7 +71,7 @@ def search_forest(driver: Driver, plan: Plan, batch: Batch, allowed: PieceFilter
     for tree, points in visits(driver, batch):
         if plan.descends and driver.forest.proofs[tree] and suits_descent(allowed):
             driver.descend(tree, batch, allowed, points)
-        elif plan.options.mode == "learned" and few and not (is_narrow(allowed) and _prunes(driver.forest.trees[tree])):
+        elif plan.options.mode == "learned" and few and _critics_help(driver.forest.trees[tree], allowed):
             driver.launch(follow_critics, tree, batch, allowed, points)
         elif few:
             driver.launch(walk_nearest, tree, unlimited, allowed, points)
@@ -74,6 +79,7 @@ def search_forest(driver: Driver, plan: Plan, batch: Batch, allowed: PieceFilter
             driver.gather(tree, unlimited, allowed, points, None)
 
 
-def _prunes(tree: Tree) -> bool:
-    """A family that gives no bounds has endless boxes, so its walk measures every shape."""
-    return bool(tree.boxes[0, 0] > -math.inf)
+def _critics_help(tree: Tree, allowed: PieceFilter) -> bool:
+    """A tree from an edit is all one cluster. A family that gives no bounds has endless boxes, and no useful walk."""
+    is_divided = tree.clusters[0, STOP] - tree.clusters[0, START] < len(tree.members)
+    return bool(is_divided and (not is_narrow(allowed) or tree.boxes[0, 0] == -math.inf))

@@ -4,8 +4,9 @@ import math
 import threading
 import time
 import warnings
+from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Placement:
 
     def __init__(self, forest: Forest, info: IndexInfo, bounds: Floats, device: str, threads: int | None) -> None:
         self.asked, self.threads = devices.checked_device(device), threads
-        self._forest, self._info, self._cpu = forest, info, CpuWorker(forest, threads)
+        self._forest, self._info, self._cpu = forest, info, CpuWorker(forest, info, bounds, threads)
         self._bounds = bounds
         self._gpu: GpuWorker | None = None
         self._undecided, self._lock, self._cpu_seconds = self.asked == "auto", threading.Lock(), 0.0
@@ -50,6 +51,14 @@ class Placement:
         self._gpu_from = [math.inf] * 2
         if self.asked.startswith("cuda"):
             self._adopt(open_worker(forest, self.asked), [0, 0])
+
+    def following(self, forest: Forest, info: IndexInfo, bounds: Floats, shared: int) -> Self:
+        """For a forest whose first `shared` trees are this one's. What was decided holds, and those stay uploaded."""
+        later = copy(self)
+        later._forest, later._info, later._bounds, later._lock = forest, info, bounds, threading.Lock()
+        later._cpu = CpuWorker(forest, info, bounds, self.threads)
+        later._gpu = later._gpu and later._gpu.following(forest, shared)
+        return later
 
     @property
     def device(self) -> str:

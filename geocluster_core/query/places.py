@@ -8,6 +8,7 @@ from geocluster_core.query.request import check_range
 from geocluster_core.results import Array, IndexInfo, on_host
 from geocluster_core.runtime.arrays import Floats
 from geocluster_core.shapes.crs import Crs, could_be_degrees
+from geocluster_core.storage.contents import system_of
 
 # Degrees would land within this many units of a projection's origin.
 NEAR_ORIGIN = 1000
@@ -15,14 +16,10 @@ NEAR_ORIGIN = 1000
 
 class Places:
     def __init__(self, info: IndexInfo) -> None:
-        self.system, self._dimensions = Crs(info.crs, info.unit, info.geographic, info.mercator), info.dimensions
+        self.system, self._info, self._dimensions = system_of(info), info, info.dimensions
         self._on_earth = info.on_earth
         # The data's low and high corners.
         self.bounds = self.system.to_places(np.array(info.bounds))
-        low, high = np.array(info.bounds)[:, :2]
-        # A world map's origin is at sea, even if its data lies all around.
-        away = np.abs([low, high]).max() if info.mercator else np.maximum(low, -high).max()
-        self._refuses_degrees = bool(info.crs and not info.geographic and away > NEAR_ORIGIN)
 
     def of(self, given: Array, crs: str | None) -> Array:
         """Checked places for points in `crs`, or in the index's. On the Earth, heights are dropped."""
@@ -33,16 +30,8 @@ class Places:
             if points.shape[1] > self._dimensions and not (on_earth or Crs.parse(crs).on_earth):
                 points = as_points(points, self._dimensions)
             points = _like(points, system.reproject(on_host(points), crs))
-        elif (
-            self._refuses_degrees
-            and len(points)
-            and abs(points[0, 0]) < NEAR_ORIGIN
-            and could_be_degrees(on_host(points))
-        ):
-            raise InputError(
-                f'the index is in {system.name}, and these points could be degrees: pass `crs="EPSG:4326"` if they'
-                f' are longitude and latitude, or `crs="{system.name}"` if they are not'
-            )
+        elif system.name and not system.geographic and len(points) and abs(points[0, 0]) < NEAR_ORIGIN:
+            refuse_degrees(self._info, points, "points")
         if points.shape[1] > self._dimensions:
             points = as_points(points[:, :2], 2)
         if system.mercator:
@@ -57,6 +46,18 @@ class Places:
     def back(self, places: Array) -> Array:
         """Places in the index's own coordinates."""
         return _like(places, self.system.from_places(on_host(places))) if self.system.mercator else places
+
+
+def refuse_degrees(info: IndexInfo, coordinates: Array, subject: str) -> None:
+    """For coordinates that name no CRS, and a projected index that lies far from where degrees would land."""
+    (left, bottom, *_), (right, top, *_) = info.bounds
+    # A world map's origin is at sea, even if its data lies all around.
+    away = max(map(abs, (left, bottom, right, top))) if info.mercator else max(left, bottom, -right, -top)
+    if away > NEAR_ORIGIN and could_be_degrees(on_host(coordinates)):
+        raise InputError(
+            f'the index is in {info.crs}, and these {subject} could be degrees: pass `crs="EPSG:4326"` if they'
+            f' are longitude and latitude, or `crs="{info.crs}"` if they are not'
+        )
 
 
 def _like(original: Array, values: Floats) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from geocluster_core.search.loops import LOOPS
 from geocluster_core.search.order import along_curve
 from geocluster_core.search.packets import SMALLEST, pile_packets, walk_packets
 from geocluster_core.search.tiles import descend_tiles
+from geocluster_core.search.tree import Tree
 from geocluster_core.search.walk import walk_nearest
 
 # Fewer points than these do not repay a second thread.
@@ -37,18 +38,26 @@ COARSE, FINE = 2, 3
 LIST_ROOM, LARGEST_BLOCK = 16, 1 << 22
 
 
+@cache
+def _code_for(*sort: object) -> dict[Search, Direct]:
+    """Forests of one sort share this, since each edit makes a new forest."""
+    others: list[Search] = [along_curve, descend_tiles, walk_packets, pile_packets]
+    return {key: Direct(function) for key, function in (LOOPS | {other: other for other in others}).items()}
+
+
+def sort_of(tree: Tree) -> tuple[object, ...]:
+    """Trees of one sort have the same types in compiled code."""
+    return type(tree.pieces), type(tree.frame), len(tree.frame.origin)
+
+
 class CpuDriver(Driver):
     library = np
 
     def __init__(self, forest: Forest, threads: int | None = None) -> None:
         super().__init__(forest)
         self.threads = threads or usable_cores()
-        others: list[Search] = [along_curve, descend_tiles, walk_packets, pile_packets]
-        functions = LOOPS | {function: function for function in others}
-        # For each tree, and then for the whole forest.
-        *self._code, self._steps = (
-            {key: Direct(function) for key, function in functions.items()} for _ in range(len(forest.trees) + 1)
-        )
+        self._code = [_code_for(*sort_of(tree)) for tree in forest.trees]
+        self._steps = _code_for(forest.dimensions, forest.geographic)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return np.empty(shape, dtype)

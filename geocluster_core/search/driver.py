@@ -13,14 +13,14 @@ from geocluster_core.search.forest import Forest
 from geocluster_core.search.inside import decide, measure_depths, rank_inside, wind
 from geocluster_core.search.learned import follow_critics
 from geocluster_core.search.lists import Lists, copy_list, sort_list
-from geocluster_core.search.route import choose_tree
+from geocluster_core.search.route import choose_tree, finish, renumber
 from geocluster_core.search.walk import walk_nearest
 
 # A kernel `(tree, batch, more, point, memory)`, where `more` is a filter or further outputs.
 Search = Callable[..., Any]
 SEARCHES = (walk_nearest, follow_critics, describe, wind, measure_depths)
 # Those that need no one tree, and take the forest's overview in its place.
-STEPS = (choose_tree, decide, rank_inside, copy_list, sort_list)
+STEPS = (choose_tree, finish, renumber, decide, rank_inside, copy_list, sort_list)
 
 
 class Sink(NamedTuple):

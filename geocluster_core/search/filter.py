@@ -9,6 +9,7 @@ from geocluster_core.runtime.jit import compiled, kernel, signed, unsigned
 from geocluster_core.runtime.lanes import in_lane
 from geocluster_core.search.batch import NO_MATCH
 from geocluster_core.search.forest import Forest
+from geocluster_core.search.living import words_of
 from geocluster_core.search.tree import START, STOP, Tree
 
 NO_BITS, NO_NUMBERS = np.empty(0, np.uint8), np.empty(0, np.int32)
@@ -31,16 +32,16 @@ class PieceFilter(NamedTuple):
     skipped: Ints = NO_NUMBERS
 
 
-def by_rows(forest: Forest, passes: Flags) -> PieceFilter:
-    """The filter for the rows that pass."""
-    holds = [np.empty(0, bool)]
+def by_rows(forest: Forest, passes: Flags, first: int) -> PieceFilter:
+    """The filter for the rows that pass, which count from `first`. It fills whole words, so that another can follow."""
+    slots = [NO_BITS]
     for tree in forest.trees:
         before = np.zeros(len(tree.pieces.rows) + 1, np.int32)
-        before[1:] = passes[tree.pieces.rows]
+        before[1:] = passes[tree.pieces.rows - first]
         before.cumsum(out=before)
-        holds.append(before[tree.branches[:, START]] < before[tree.branches[:, STOP]])
-    rows, slots = (np.packbits(flags, bitorder="little") for flags in (passes, np.concatenate(holds)))
-    return PieceFilter(rows, slots, np.count_nonzero(passes) / max(len(passes), 1))
+        slots.append(np.packbits(before[tree.branches[:, START]] < before[tree.branches[:, STOP]], bitorder="little"))
+    share = np.count_nonzero(passes) / max(len(passes), 1)
+    return PieceFilter(words_of(passes).view(np.uint8), np.concatenate(slots), share)
 
 
 def by_groups(groups: Ints, count: int) -> PieceFilter:

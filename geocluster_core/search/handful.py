@@ -1,8 +1,10 @@
 """The k nearest for a handful of points on a CPU, where calling compiled code costs far more than the search.
 
-Handing over a tree's arrays takes longer than a descent, so here they are handed over once, and one call does it all.
+Handing over a tree's arrays takes longer than a descent, so here they are handed over once, and a tree takes one call.
 """
 
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,16 @@ from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.runtime.deadline import check_in_time
 from geocluster_core.runtime.direct import Direct
 from geocluster_core.runtime.jit import allocating, compiled
-from geocluster_core.search.batch import Batch, Settings
+from geocluster_core.search.batch import NO_MATCH, Batch, Settings, first_reach
 from geocluster_core.search.collect import Kept
+from geocluster_core.search.cpu import sort_of
 from geocluster_core.search.descend import descend
 from geocluster_core.search.filter import PieceFilter, suits_descent
+from geocluster_core.search.forest import Forest
+from geocluster_core.search.living import Living
 from geocluster_core.search.loops import loop_of
 from geocluster_core.search.proof import Proof, proof_of_nothing
+from geocluster_core.search.route import finish_point, renumber_point
 from geocluster_core.search.tree import Tree
 from geocluster_core.search.walk import walk_nearest
 
@@ -32,20 +38,20 @@ class _HeldType(types.StructRef):  # type: ignore[misc]
 
 
 class _Held(structref.StructRefProxy):  # type: ignore[misc]
-    """A tree and its proof in the form that compiled code uses."""
+    """A tree and what goes with it, in the form that compiled code uses."""
 
 
-structref.define_proxy(_Held, _HeldType, ["tree", "proof"])
+structref.define_proxy(_Held, _HeldType, ["tree", "proof", "living", "is_first", "is_last"])
 _walk_each = allocating(loop_of(walk_nearest))
 
 
 @compiled
-def _hold(tree: Tree, proof: Proof) -> Any:
-    return _Held(tree, proof)
+def _hold(tree: Tree, proof: Proof, living: Living, is_first: bool, is_last: bool) -> Any:
+    return _Held(tree, proof, living, is_first, is_last)
 
 
 @compiled
-def _answer(
+def _search(
     held: Any,
     points: Floats,
     settings: Settings,
@@ -54,31 +60,57 @@ def _answer(
     deadline: Floats,
     rows: Ints,
     distances: Floats,
+    hits: Ints,
+    reaches: Floats,
 ) -> None:
+    """A forest's only tree needs no `hits` and no `reaches`."""
     tree, proof, left, missed = held.tree, held.proof, np.empty(len(points), np.uint32), 0
-    # With one tree, a descent needs no hits and no working memory.
-    batch, unused = (
-        Batch(points, *settings, rows, distances, rows[:0], np.empty(0), deadline),
-        Kept(rows[:0, 0], distances[:0, 0], rows[:0, 0]),
-    )
+    batch, room = Batch(points, *settings, rows, distances, hits, reaches, deadline), np.empty(3, np.int64)
+    kept = Kept(room[:1], room[1:2].view(np.float64), room[2:])
     for point in range(len(points)):
+        if held.is_first and len(reaches):
+            rows[point, 0], reaches[point] = NO_MATCH, first_reach(batch)
         left[missed] = point
-        missed += not (descends and suits_descent(allowed) and descend(tree, proof, batch, allowed.rows, point, unused))
+        missed += not (descends and suits_descent(allowed) and descend(tree, proof, batch, allowed.rows, point, kept))
     if missed:
         _walk_each(tree, batch, allowed, left[:missed])
+    for point in range(len(points) if held.is_last else 0):
+        if len(reaches):
+            finish_point(tree.frame, batch, point)
+        if len(held.living.words):
+            renumber_point(held.living, batch, point)
+
+
+@cache
+def _code_for(*sort: object) -> tuple[Direct, Direct]:
+    return Direct(_hold), Direct(_search)
+
+
+_NO_HITS, _NO_REACHES = np.empty((0, 1), np.int64), np.empty(0)
 
 
 class Handful:
-    """For a forest's only tree."""
+    """Every point visits every tree."""
 
-    def __init__(self, tree: Tree, proof: Proof | None) -> None:
-        self._held, self._answer = _hold(tree, proof or proof_of_nothing(tree.frame)), Direct(_answer)
+    def __init__(self, forest: Forest) -> None:
+        self._trees: Sequence[tuple[Direct, Any, bool]] = [
+            self._held(forest, number) for number in range(len(forest.trees))
+        ]
+
+    @staticmethod
+    def _held(forest: Forest, number: int) -> tuple[Direct, Any, bool]:
+        tree, proof = forest.trees[number], forest.proofs[number]
+        (hold, search), ends = _code_for(*sort_of(tree)), (number == 0, number == len(forest.trees) - 1)
+        return search, hold(tree, proof or proof_of_nothing(tree.frame), forest.living, *ends), proof is not None
 
     def nearest(
         self, points: Floats, k: int, settings: Settings, allowed: PieceFilter, descends: bool, deadline: Floats
     ) -> dict[str, Any]:
         shape = len(points), k
-        rows, distances = np.empty(shape, np.int64), np.empty(shape)
-        self._answer(self._held, points, settings, allowed, descends, deadline, rows, distances)
-        check_in_time(deadline)
+        rows, distances, hits, reaches = np.empty(shape, np.int64), np.empty(shape), _NO_HITS, _NO_REACHES
+        if len(self._trees) > 1:
+            hits, reaches = np.empty(shape, np.int64), np.empty(len(points))
+        for search, held, proven in self._trees:
+            search(held, points, settings, allowed, descends and proven, deadline, rows, distances, hits, reaches)
+            check_in_time(deadline)
         return {"rows": rows, "distances": distances}

@@ -1,7 +1,7 @@
 """Checks on the ids and properties that users give their shapes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,7 +9,7 @@ import numpy as np
 
 from geocluster_core.errors import InputError
 from geocluster_core.options import plain
-from geocluster_core.runtime.arrays import Ints, objects
+from geocluster_core.runtime.arrays import Ints, objects, places_among
 
 Id = str | int
 
@@ -28,8 +28,10 @@ def _column(values: Any, count: int, name: str) -> list[Any]:
 def checked_ids(ids: Any, count: int) -> list[Id | None] | None:
     """Ids that are unique but for None, or None if none was given."""
     given = _column(list(ids) if isinstance(ids, range) else ids, count, "ids")
-    if given.count(None) == count:
+    if (types := set(map(type, given))) <= {type(None)}:
         return None
+    if types <= {str, int} and len(set(given)) == count:
+        return given
     rows: dict[Id, int] = {}
     for row, id_ in enumerate(given):
         if type(id_) not in (str, int, type(None)):
@@ -44,6 +46,9 @@ class Column(NamedTuple):
 
     rows: Ints
     values: list[Any]
+
+
+NO_VALUES = Column(np.empty(0, np.int64), [])
 
 
 class Properties(Mapping[str, list[Any]]):
@@ -81,6 +86,30 @@ class Properties(Mapping[str, list[Any]]):
                 values[name] += column.values
             first += part.count
         return cls(first, {name: Column(np.concatenate(rows[name]), given) for name, given in values.items()})
+
+    def take(self, rows: Ints) -> "Properties":
+        """Some distinct rows, numbered from 0 in the order given. Properties that none of them has are left out."""
+        columns = {}
+        for name, (given, values) in self.columns.items():
+            places = rows if len(given) == self.count else places_among(given, rows)
+            if len(owners := np.flatnonzero(places >= 0)):
+                columns[name] = Column(owners, list(map(values.__getitem__, places[owners].tolist())))
+        return Properties(len(rows), columns)
+
+    def records(self) -> list[dict[str, Any]]:
+        """The dict that each row was given."""
+        records: list[dict[str, Any]] = [{} for _ in range(self.count)]
+        for name, (rows, values) in self.columns.items():
+            for row, value in zip(rows.tolist(), values, strict=True):
+                records[row][name] = value
+        return records
+
+    def naming(self, names: Iterable[str]) -> "Properties":
+        """With these properties first, even if no row has them."""
+        return Properties(self.count, dict.fromkeys(names, NO_VALUES) | dict(self.columns))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.columns
 
     def __getitem__(self, name: str) -> list[Any]:
         (rows, values), every = self.columns[name], np.full(self.count, None)

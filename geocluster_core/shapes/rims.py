@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geocluster_core.runtime.arrays import Floats, Ints
+from geocluster_core.runtime.arrays import Floats, Ints, spread, starts_of
 from geocluster_core.runtime.jit import kernel, routine
 from geocluster_core.shapes.kinds.segment import ends
 from geocluster_core.shapes.kinds.triangle import seen_along_x
@@ -35,7 +35,22 @@ class Rims(NamedTuple):
 NO_RIMS = Rims(np.empty(0, np.int32), np.empty((0, 6)), np.empty(0, np.int32), np.empty((0, EXCESS + 1)))
 
 
+def shifted(rims: Rims, rows: int) -> Rims:
+    return rims._replace(rows=rims.rows + rows) if len(rims.rows) else rims
+
+
+def taken(rims: Rims, rows: Ints) -> Rims:
+    """The rims of some distinct rows, which are numbered from 0 in the order given."""
+    if not len(rims.rows):
+        return rims
+    _, own, places = np.intersect1d(rims.rows, rows, assume_unique=True, return_indices=True)
+    edges = rims.edges[spread(starts_of(rims.sizes)[own], rims.sizes[own])]
+    return Rims(places.astype(np.int32), rims.boxes[own], rims.sizes[own], edges)
+
+
 def joined(parts: Sequence[Rims]) -> Rims:
+    if not parts:
+        return NO_RIMS
     return Rims._make(np.concatenate(columns).astype(columns[0].dtype) for columns in zip(NO_RIMS, *parts, strict=True))
 
 

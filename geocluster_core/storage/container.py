@@ -104,15 +104,15 @@ def _header(manifest: str, size: int, version: int) -> bytes:
     return len(text).to_bytes(8, "little") + text
 
 
-def write(file: BinaryIO, document: bytes, sections: Sequence[Named], version: int = VERSION) -> None:
+def blocks_of(document: bytes, sections: Sequence[Named], version: int = VERSION) -> list[memoryview | bytes]:
+    """The bytes of a file, in order."""
     layouts = [{name: (array.dtype.str, array.shape) for name, array in section.items()} for section in sections]
     listed = [
         {"checksum": _checksum(*_blocks(s)), "arrays": layout} for s, layout in zip(sections, layouts, strict=True)
     ]
     manifest = msgspec.json.encode({"document": msgspec.Raw(document), "sections": listed}).decode()
-    file.write(_header(manifest, sum(_padded(a.nbytes) for section in sections for a in section.values()), version))
-    for section in sections:
-        file.writelines(_blocks(section))
+    header = _header(manifest, sum(_padded(a.nbytes) for section in sections for a in section.values()), version)
+    return [header, *(block for section in sections for block in _blocks(section))]
 
 
 def _opening(contents: Ints) -> tuple[dict[str, str], int]:

@@ -17,10 +17,13 @@ from geocluster_core.search.tree import LEAF, NODE, WIDTH, Frame
 from geocluster_core.shapes.forms import NO_RINGS, form_for
 from geocluster_core.shapes.kinds import KINDS, TRIANGLE
 from geocluster_core.shapes.labels import Column, Id, Properties
+from geocluster_core.shapes.sources import Sources
+from geocluster_core.shapes.stock import NO_EXPIRIES
 from geocluster_core.shapes.table import kinds_among
 from geocluster_core.storage.container import MARK, aligned_copy
-from geocluster_core.storage.contents import Contents
-from geocluster_core.storage.labels import Ids, Labels, PropertyTable
+from geocluster_core.storage.contents import Contents, Load, options_of
+from geocluster_core.storage.labels import Ids, PropertyTable
+from geocluster_core.storage.layer import Layer
 from geocluster_core.storage.soundness import between, check_settings, require, typed
 from geocluster_core.storage.trees import GridRecord, ProofRecord, TreeRecord, restore
 
@@ -57,7 +60,10 @@ def load(path: str | os.PathLike[str]) -> Contents:
     forest = Forest(info.dimensions, info.geographic).with_trees([restore(record, arrays, info)])
     # It kept neither which way the faces of an open mesh run, nor the outline of a solid flat one.
     flat = rows[arrays["kinds"] == KINDS.index(TRIANGLE)] if info.dimensions == 2 else ()
-    return Contents(forest, _labels(arrays, info), info, int(min(flat)) if len(flat) else scalars.open_row)
+    (ids, properties), count = _labels(arrays, info), info.shapes
+    layer = Layer(0, count, forest, np.array(info.bounds), ids, properties, Sources.not_kept(count), NO_EXPIRIES)
+    loads, unsigned_row = (Load(len(rows), info.empty_shapes),), int(min(flat)) if len(flat) else scalars.open_row
+    return Contents(info, options_of(info), (layer,), loads, count if ids.are_rows else None, unsigned_row=unsigned_row)
 
 
 def _arrays(path: str | os.PathLike[str]) -> Named:
@@ -75,7 +81,7 @@ def _arrays(path: str | os.PathLike[str]) -> Named:
     return arrays
 
 
-def _labels(arrays: Named, info: IndexInfo) -> Labels:
+def _labels(arrays: Named, info: IndexInfo) -> tuple[Ids, PropertyTable]:
     """The file does not tell a missing value from null, so every row has every property."""
     ids = msgspec.json.decode(arrays["ids"].tobytes(), type=list[Id] | None)
     columns = msgspec.json.decode(arrays["properties"].tobytes(), type=dict[str, list[Any]])
@@ -83,4 +89,4 @@ def _labels(arrays: Named, info: IndexInfo) -> Labels:
     require(lengths <= {info.shapes} and list(columns) == info.properties, "ids or properties")
     rows = np.arange(info.shapes if columns else 0)
     properties = Properties(info.shapes, {name: Column(rows, values) for name, values in columns.items()})
-    return Labels(Ids.of(info.shapes, ids), PropertyTable.of(properties))
+    return Ids.of(info.shapes, ids), PropertyTable.of(properties)

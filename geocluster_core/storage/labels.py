@@ -1,7 +1,7 @@
 """The ids and properties of an index's shapes, as columns of codes. A column is read only when it is asked for."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geocluster_core.runtime.arrays import Ints, Named, objects, spread
-from geocluster_core.shapes.labels import Id, Properties
-from geocluster_core.shapes.shape_set import ShapeSet
+from geocluster_core.shapes.labels import Column, Id, Properties
 from geocluster_core.storage.soundness import between, require, typed
 from geocluster_core.storage.values import Values
 
@@ -20,8 +19,11 @@ NO_ROW = -1
 RARE = 1 / 3
 
 
-def _spells_an_integer(id_: Any) -> bool:
-    return isinstance(id_, str) and bool(re.fullmatch("0|-?[1-9][0-9]{0,99}", id_))
+def id_order(id_: Id | None) -> tuple[int, Any]:
+    """The order of ids' codes: integers, text, and then by their JSON, integers past 64 bits and null."""
+    if isinstance(id_, str):
+        return 1, id_
+    return (0, id_) if id_ is not None and -(2**63) <= id_ < 2**63 else (2, "null" if id_ is None else str(id_))
 
 
 class Ids:
@@ -44,18 +46,27 @@ class Ids:
             known[new] = True
         return ids.take(rows)
 
-    def texts_at(self, rows: Ints) -> NDArray[Any]:
-        """As `at`, with integers spelled out, for callers whose numbers stop being exact at 2^53."""
-        return objects([None if id_ is None else str(id_) for id_ in self.at(rows.ravel())]).reshape(rows.shape)
-
     def rows_of(self, ids: Sequence[Any]) -> Ints:
-        """The row of each id, or `NO_ROW`. Text that is no id may spell an integer that is."""
+        """The row of each id, or `NO_ROW`."""
         values, rows = self._rows_by_code
-        found = rows[values.codes_for(ids)]
-        spelled = [at for at in np.flatnonzero(found == NO_ROW).tolist() if _spells_an_integer(ids[at])]
-        if spelled:
-            found[spelled] = rows[values.codes_for([int(ids[at]) for at in spelled])]
-        return found
+        return rows[values.codes_for(ids)]
+
+    def following(self, rows: Ints, after: Id | None, limit: int) -> Ints:
+        """The first of some rows in `id_order`, from beyond an id or from the start. Rows with no id are left out."""
+        values, by_code = self._rows_by_code
+        codes, least = self._codes[rows] if len(self._codes) else rows, 0
+        if after is not None:
+            least = bisect_right(range(values.missing), id_order(after), key=lambda code: id_order(values.at(code)))
+        codes = codes[codes >= least]
+        return by_code[np.sort(codes[by_code[codes] != NO_ROW])[:limit]]
+
+    def lacking(self, rows: Ints) -> Ints:
+        """Those of some rows that have no id."""
+        return rows[:0] if self.are_rows else np.asarray(rows[self._rows_by_code[1][self._codes[rows]] == NO_ROW])
+
+    @property
+    def are_rows(self) -> bool:
+        return not len(self._codes)
 
     @cached_property
     def _decoded(self) -> tuple[NDArray[Any], NDArray[np.bool_]]:
@@ -90,13 +101,14 @@ class Entries(NamedTuple):
     codes: Ints
 
 
-class PropertyTable(Mapping[str, NDArray[Any]]):
-    """Looking a property up gives its value for each row, or None."""
+class PropertyTable(Collection[str]):
+    """It is a collection of the properties' names."""
 
     def __init__(self, names: Sequence[str], values: Values, common: Ints, cells: Ints, rare: Entries) -> None:
         """`common` are the keys that have a line in `cells`, with a code for each row."""
         self._keys, self._names = {name: key for key, name in enumerate(names)}, objects(names)
         self.dictionary, self._common, self._cells, self._rare = values, common, cells, rare
+        self._sorts: dict[str, set[str]] = {}
 
     @classmethod
     def of(cls, properties: Properties) -> Self:
@@ -115,23 +127,37 @@ class PropertyTable(Mapping[str, NDArray[Any]]):
         return cls(list(properties), values, common, cells, entries)
 
     def codes(self, name: str) -> Ints:
-        """A property's code for each row."""
-        key = self._keys[name]
+        """A property's code for each row. Other layers may have properties that this one has never seen."""
+        key = self._keys.get(name, -1)
         for line in np.flatnonzero(self._common == key):
             return np.asarray(self._cells[line])
         codes, given = np.full(self._cells.shape[1], self.dictionary.missing, self._cells.dtype), self._rare.keys == key
         codes[self._rare.rows[given]] = self._rare.codes[given]
         return codes
 
+    def sorts_in(self, name: str) -> set[str]:
+        """The sorts of value that a property has."""
+        if name in self._keys and name not in self._sorts:
+            self._sorts[name] = self.dictionary.sorts_among(self.dictionary.comparable(self.codes(name)))
+        return self._sorts.get(name, set())
+
     def at(self, rows: Ints) -> NDArray[Any]:
-        """The dict that each row was given, and None for -1. Matches with one shape share a dict."""
-        distinct, places = np.unique(rows, return_inverse=True)
-        shapes = distinct[distinct != NO_ROW].astype(np.int32)
-        owners, keys, codes = self._given_to(shapes)
+        """The dict that each row was given. Matches with one shape share a dict."""
+        shapes, places = np.unique(rows, return_inverse=True)
+        owners, keys, codes = self._given_to(shapes.astype(np.int32))
         pairs = list(zip(self._names[keys].tolist(), self.dictionary.decode(codes).tolist(), strict=True))
         ends = owners.searchsorted(np.arange(len(shapes) + 1)).tolist()
         records = [dict(pairs[start:stop]) for start, stop in pairwise(ends)]
-        return objects([None] * (len(distinct) - len(shapes)) + records).take(places.reshape(rows.shape))
+        return objects(records).take(places)
+
+    def take(self, rows: Ints) -> Properties:
+        """As `Properties.take`."""
+        owners, keys, codes = self._given_to(rows.astype(np.int32))
+        order = keys.argsort(kind="stable")
+        owners, values = owners[order], self.dictionary.decode(codes[order])
+        present, starts = np.unique(keys[order], return_index=True)
+        spans = zip(self._names[present].tolist(), pairwise([*starts.tolist(), len(order)]), strict=True)
+        return Properties(len(rows), {name: Column(owners[a:b], values[a:b].tolist()) for name, (a, b) in spans})
 
     def _given_to(self, shapes: Ints) -> Entries:
         """Every value of some rows, which the entries name by their places among them."""
@@ -146,9 +172,6 @@ class PropertyTable(Mapping[str, NDArray[Any]]):
         ]
         order = (joined[0] * len(self) + joined[1]).argsort(kind="stable")
         return Entries._make(column[order] for column in joined)
-
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        return self.dictionary.decode(self.codes(name))
 
     def __contains__(self, name: object) -> bool:
         return name in self._keys
@@ -170,12 +193,3 @@ class PropertyTable(Mapping[str, NDArray[Any]]):
         require(between(common, 0, len(names)) and between(keys, 0, len(names)), "properties")
         require(len(keys) == len(rows) and between(rows, 0, count) and (rows[:-1] <= rows[1:]).all(), "properties")
         return cls(names, values, common, cells, Entries(rows, keys, codes))
-
-
-class Labels(NamedTuple):
-    ids: Ids
-    properties: PropertyTable
-
-    @classmethod
-    def of(cls, shapes: ShapeSet) -> Self:
-        return cls(Ids.of(len(shapes), shapes.ids), PropertyTable.of(shapes.properties))

@@ -203,7 +203,7 @@ class Values:
             bounds[INSTANT] = instant.real, instant.imag
         for section, limit in bounds.items():
             start, stop = self.starts[section : section + 2]
-            turn = start + bisect_left(range(start, stop), True, key=lambda code: test(self._at(code), limit) == upward)
+            turn = start + bisect_left(range(start, stop), True, key=lambda code: test(self.at(code), limit) == upward)
             low, high = (turn, stop) if upward else (start, turn)
             if low < high:
                 passes |= (low <= codes) & (codes < high)
@@ -224,7 +224,8 @@ class Values:
     def _numbers(self) -> dict[int, NDArray[Any]]:
         return {INTEGER: self.integers, FRACTION: self.fractions, INSTANT: self.instants}
 
-    def _at(self, code: int) -> Any:
+    def at(self, code: int) -> Any:
+        """A value in a form that orders as the codes of its section do."""
         if self.starts[INSTANT] <= code < self.starts[DOCUMENT]:
             instant = self.instants[code - self.starts[INSTANT]]
             return instant.real, instant.imag

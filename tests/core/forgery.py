@@ -12,4 +12,4 @@ def rewriting(path, version=container.VERSION):
     sections[0]["document"] = container.aligned_copy(document)
     yield sections
     with path.open("wb") as file:
-        container.write(file, sections[0].pop("document").tobytes(), sections, version)
+        file.writelines(container.blocks_of(sections[0].pop("document").tobytes(), sections, version))

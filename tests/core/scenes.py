@@ -74,14 +74,11 @@ def probes(index, count, seed=1):
     return np.concatenate([inside, on_shapes, far])
 
 
-def with_forest(index, forest, device="cpu"):
-    return Index(index.contents._replace(forest=forest), device)
-
-
 def by_walk(index, points, **options):
     """The answer of the same trees, with their proofs taken away."""
-    unproven = replace(index.forest, proofs=[None] * len(index.forest.trees))
-    return with_forest(index, unproven).query(points, **options)
+    (layer,) = index.contents.layers
+    unproven = replace(layer, forest=replace(layer.forest, proofs=[None] * len(layer.forest.trees)))
+    return Index(replace(index.contents, layers=(unproven,)), "cpu").query(points, **options)
 
 
 @compiled

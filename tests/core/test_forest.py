@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from geocluster_core import Index, LimitError, Shapes
 from geocluster_core.inspect.evaluate import descent_share, evaluate, uniform_points
-from tests.core.scenes import METRICS, by_brute_force, probes, scatter, types_in, with_forest
+from tests.core.scenes import METRICS, by_brute_force, probes, scatter, types_in
 
 
 def every_option(index, points):
@@ -130,7 +130,7 @@ def test_the_merge_agrees_with_exact_arithmetic(lines, points, most, data):
     effort = data.draw(st.sampled_from(["quick"] * 4 + ["standard"]))
     index = Index.build(shapes, effort=effort, max_tree_pieces=most)
     dead = data.draw(st.sets(st.integers(0, len(lines) - 1)))
-    index = with_forest(index, index.forest.without_rows(np.array(sorted(dead), int)))
+    index = index.edited(delete=dead)
     k, reach, lanes = data.draw(st.tuples(st.integers(1, 4), st.integers(0, 9), st.sets(st.integers(0, 2))))
     where = {"lane": {"ne": sorted(lanes)}} if lanes else None
 
@@ -142,7 +142,7 @@ def test_the_merge_agrees_with_exact_arithmetic(lines, points, most, data):
         (index.query(points, k, where=where, max_distance=reach), [pairs[:k] for pairs in in_reach]),
         (index.within(points, reach, where=where), in_reach),
     ):
-        assert found.lists("rows") == [[row for _, row in pairs] for pairs in expected]
+        assert found.lists("ids") == [[row for _, row in pairs] for pairs in expected]
         assert found.lists("distances") == [[np.sqrt(float(square)) for square, _ in pairs] for pairs in expected]
 
 
@@ -150,9 +150,10 @@ def test_the_merge_agrees_with_exact_arithmetic(lines, points, most, data):
 def test_dead_rows_never_match_and_stay_dead_in_a_file(most):
     records = scatter(["polygon"], 2, 40)
     index = Index.build(laned(Shapes.from_records(records)), max_tree_pieces=most)
-    thinned = pickle.loads(pickle.dumps(with_forest(index, index.forest.without_rows(np.arange(0, 40, 4)))))
-    survivors = [None if row % 4 == 0 else record for row, record in enumerate(records)]
-    assert_same_answers(Index.build(laned(Shapes.from_records(survivors))), thinned, probes(index, 300))
+    thinned = pickle.loads(pickle.dumps(index.edited(delete=range(0, 40, 4))))
+    kept = [row for row in range(40) if row % 4]
+    survivors = Shapes.from_records([records[row] for row in kept]).labelled(kept, {"lane": np.array(kept) % 3})
+    assert_same_answers(Index.build(survivors), thinned, probes(index, 300))
 
 
 @pytest.mark.parametrize("dimensions", [2, 3])

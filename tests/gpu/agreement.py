@@ -18,7 +18,7 @@ from geocluster_core.runtime.devices import gpu_count, gpu_memory
 from geocluster_core.search.gpu import compiler
 from geocluster_core.search.gpu import driver as gpu_driver
 from geocluster_core.search.gpu.driver import SORTED_FROM, GpuDriver
-from tests.core.scenes import METRICS, holed_ball, probes, scatter, types_in, with_forest
+from tests.core.scenes import METRICS, holed_ball, probes, scatter, types_in
 from tests.gpu import hosted
 from tests.gpu.hosted import driver
 
@@ -94,12 +94,17 @@ def test_every_crowded_list_and_large_k(both, segments, monkeypatch, most):
 
 
 @pytest.mark.parametrize("most", [None, 5])
-def test_every_sign_with_dead_rows_and_with_no_trees(both, most):
-    index, _ = both(Shapes.from_records(scatter(types_in(3), 3, 22)), hollow=True, max_tree_pieces=most)
-    points, thinned = probes(index, FEW), index.forest.without_rows(np.arange(0, 22, 3))
-    for forest in (thinned, replace(thinned, trees=(), proofs=())):
-        for options in ({}, {"k": 3, "signed": True, "fields": ["closest"]}, {"radius": 2.0}):
-            assert_same(with_forest(index, forest), with_forest(index, forest, "cuda"), points, **options)
+def test_every_option_after_edits_and_with_no_trees(both, most):
+    records = [record | {"id": row} for row, record in enumerate(scatter(types_in(3), 3, 150))]
+    cpu, gpu = both(Shapes.from_records(records[:120]), hollow=True, effort="quick", max_tree_pieces=most and 200)
+    points, changes = probes(cpu, FEW // 2), {row: {"open": row % 2 == 0} for row in range(1, 30, 3)}
+    edits = [{"delete": range(0, 60, 3)}, {"put": records[110:]}, {"patch": changes}, {"delete": range(150)}]
+    asked = [{}, {"k": 3, "signed": True, "fields": ["closest"]}, {"radius": 2.0}, {"k": 70}, {"mode": "learned"}]
+    for edit in edits:
+        cpu, gpu = cpu.edited(**edit), gpu.edited(**edit)
+        for options in asked + [{"where": {"open": True}}] * ("patch" in edit):
+            assert_same(cpu, gpu, points, **options)
+    assert not gpu.forest.trees
 
 
 def test_open_and_solid_meshes(both):

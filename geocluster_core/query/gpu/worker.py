@@ -1,6 +1,7 @@
 """A forest on a GPU, and the three ways that points reach it: as tensors, through a graph, or in chunks."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle
 
@@ -15,7 +16,7 @@ from geocluster_core.results import on_host
 from geocluster_core.runtime.threads import shares
 from geocluster_core.search.filter import differs_by_point
 from geocluster_core.search.forest import Forest
-from geocluster_core.search.gpu.driver import SORTED_FROM, GpuDriver
+from geocluster_core.search.gpu.driver import SORTED_FROM, GpuDriver, Uploaded
 from geocluster_core.search.gpu.runtime import Gpu
 
 # Plain queries of up to this many points replay a graph, made for the next power of two. A graph cannot sort.
@@ -25,11 +26,15 @@ CHUNK = 1 << 18
 
 
 class GpuWorker:
-    def __init__(self, forest: Forest, gpu: Gpu) -> None:
+    def __init__(self, forest: Forest, gpu: Gpu, uploaded: Sequence[Uploaded] = ()) -> None:
         with gpu.current():
-            self._driver = GpuDriver(forest, gpu)
+            self._driver = GpuDriver(forest, gpu, uploaded)
         self.gpu, self._graphs, self._lock = gpu, dict[int, Graph](), threading.Lock()
         self._callers_streams: set[int] = set()
+
+    def following(self, forest: Forest, shared: int) -> "GpuWorker":
+        """For a forest whose first `shared` trees are this one's."""
+        return GpuWorker(forest, self.gpu, self._driver.uploaded[:shared])
 
     def load_kernels(self, example: Request) -> None:
         with self.gpu.current():

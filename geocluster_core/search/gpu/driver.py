@@ -1,6 +1,6 @@
 """The GPU driver: kernels over tensors, queued on the stream that torch is using. Nothing here waits for them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -30,36 +30,36 @@ SORTED_FROM = 1 << 15
 MOST_ENTRIES = 1 << 24
 
 
-class TreeLaunchers(NamedTuple):
+class Uploaded(NamedTuple):
+    """A tree on the GPU."""
+
     sort: Launcher
     search: Launcher
     descent: Launcher
+    tensors: list[Tensor]
 
 
 class GpuDriver(Driver):
     library = torch
 
-    def __init__(self, forest: Forest, gpu: Gpu) -> None:
+    def __init__(self, forest: Forest, gpu: Gpu, uploaded: Sequence[Uploaded] = ()) -> None:
+        """The forest's first trees may be `uploaded` already."""
         self.gpu = gpu
         self.submit: Callable[[Launch], None] = gpu.launch
         super().__init__(forest)
         self._nothing = {name: self.empty((0,), getattr(torch, name)) for name in ("uint8", "int32")}
+        waiting = list(zip(forest.trees, forest.proofs, strict=True))[len(uploaded) :]
+        self.uploaded = [*uploaded, *(self._upload_tree(*pair) for pair in waiting)]
+        overview = self.upload(forest.overview)
+        self._sweeper = Launcher(gpu.capability, overview)
         # Everything that stays on the GPU.
-        self.tensors: list[Tensor] = []
-        self._launchers = [self._launchers_for(*pair) for pair in zip(forest.trees, forest.proofs, strict=True)]
-        self._sweeper = Launcher(gpu.capability, self._kept(forest.overview))
+        self.tensors = [*_tensors_in(overview), *(tensor for tree in self.uploaded for tensor in tree.tensors)]
 
-    def _launchers_for(self, tree: Tree, proof: Proof | None) -> TreeLaunchers:
-        there: Any = proof and self._kept(proof._replace(links=proof.links[:0]))
-        fixed = tree.frame, self._kept(tree), there and there._replace(links=there.critics.view(torch.int32))
-        return TreeLaunchers._make(
-            Launcher(self.gpu.capability, *first) for first in (fixed[:1], fixed[1:2], fixed[1:])
-        )
-
-    def _kept(self, arrays: Nested) -> Nested:
-        uploaded = self.upload(arrays)
-        each_array(uploaded, self.tensors.append)
-        return uploaded
+    def _upload_tree(self, tree: Tree, proof: Proof | None) -> Uploaded:
+        there: Any = proof and self.upload(proof._replace(links=proof.links[:0]))
+        fixed = tree.frame, self.upload(tree), there and there._replace(links=there.critics.view(torch.int32))
+        sort, search, descent = (Launcher(self.gpu.capability, *first) for first in (fixed[:1], fixed[1:2], fixed[1:]))
+        return Uploaded(sort, search, descent, [*_tensors_in(fixed[1]), *_tensors_in(there)])
 
     def upload(self, arrays: Nested) -> Nested:
         """The copies are complete on return, so any stream may read them."""
@@ -79,14 +79,14 @@ class GpuDriver(Driver):
         return rows, self.empty(shape, torch.float64), self.empty(shape, torch.int64) if hits else rows[:0]
 
     def descend(self, tree: int, batch: Batch, allowed: PieceFilter, points: Array) -> None:
-        launchers, missed = self._launchers[tree], self.empty((_count(batch, points),), torch.int32)
+        launchers, missed = self.uploaded[tree], self.empty((_count(batch, points),), torch.int32)
         order = self._in_good_order(tree, batch, points)
         self._launch(launchers.descent, kernels.drive_descent, batch, order, allowed.rows, missed)
         self._launch(launchers.search, kernels.ENTRIES[walk_nearest], batch, missed, allowed)
 
     def launch(self, search: Search, tree: int, batch: Batch, more: Any, points: Array) -> None:
         order = self._in_good_order(tree, batch, points)
-        self._launch(self._launchers[tree].search, kernels.ENTRIES[search], batch, order, more)
+        self._launch(self.uploaded[tree].search, kernels.ENTRIES[search], batch, order, more)
 
     def sweep(self, step: Search, batch: Batch, more: Any, points: Array) -> None:
         self._launch(self._sweeper, kernels.ENTRIES[step], batch, points, more)
@@ -108,7 +108,7 @@ class GpuDriver(Driver):
             lists = Lists(chosen, stops - needs, self.empty(chosen.shape, torch.int64), entries)
             piles = Piles(lists, stops, self.empty(chosen.shape, torch.float64), allowed)
             self._launch(
-                self._launchers[tree].search, kernels.ENTRIES[walk_piled], batch, self.numbers(len(chosen)), piles
+                self.uploaded[tree].search, kernels.ENTRIES[walk_piled], batch, self.numbers(len(chosen)), piles
             )
             if sink:
                 crowded = lists.ends > stops
@@ -120,7 +120,7 @@ class GpuDriver(Driver):
         self._in_order(tree, batch, None)
 
     def _in_order(self, tree: int, batch: Batch, points: Array) -> Array:
-        launcher, counts = self._launchers[tree].sort, self.full((1 << kernels.BUCKET_BITS,), 0, torch.int32)
+        launcher, counts = self.uploaded[tree].sort, self.full((1 << kernels.BUCKET_BITS,), 0, torch.int32)
         places, order = (self.empty((_count(batch, points),), torch.int32) for _ in range(2))
         self._launch(launcher, kernels.count_buckets, batch, points, counts, places)
         self._launch(launcher, kernels.fill_buckets, batch, points, counts.cumsum(0, dtype=torch.int32), places, order)
@@ -134,6 +134,12 @@ class GpuDriver(Driver):
         if threads := _count(batch, points):
             points = self._nothing["int32"] if points is None else points
             self.submit(launcher(entry, threads, batch._replace(deadline=NO_CLOCK), points, *more))
+
+
+def _tensors_in(arrays: Any) -> list[Tensor]:
+    tensors: list[Tensor] = []
+    each_array(arrays, tensors.append)
+    return tensors
 
 
 def _count(batch: Batch, points: Array) -> int:

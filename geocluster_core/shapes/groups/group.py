@@ -1,7 +1,7 @@
 """What every group of shapes provides."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -15,9 +15,9 @@ from geocluster_core.shapes.rims import Rims
 
 @dataclass(frozen=True)
 class Block:
-    """Pieces of one kind, in the columns of `Pieces`. The kind of fills and cells is only their code."""
+    """Pieces, in the columns of `Pieces`. The kind may be only a code, or one for each piece."""
 
-    kind: Kind | int
+    kind: Kind | int | Ints
     geometry: Floats
     rows: Ints
     parts: Ints | int = 0
@@ -25,6 +25,9 @@ class Block:
     along: Floats | float = np.nan
     rings: Floats | None = None
     rims: Rims | None = None
+
+    def with_rows(self, rows: Ints) -> "Block":
+        return replace(self, rows=rows)
 
 
 def fills(corners: Floats, rows: Ints) -> Block:

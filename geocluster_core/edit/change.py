@@ -1,0 +1,120 @@
+"""An edit as callers give it, checked against the revision that it is for."""
+
+import math
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from geocluster_core.errors import InputError
+from geocluster_core.options import as_builtins
+from geocluster_core.query.places import refuse_degrees
+from geocluster_core.query.plan import check_metric
+from geocluster_core.runtime.arrays import Floats
+from geocluster_core.shapes import checks
+from geocluster_core.shapes.groups.paths import Paths
+from geocluster_core.shapes.labels import Id, Properties
+from geocluster_core.shapes.shape_set import ShapeSet
+from geocluster_core.storage.contents import Contents
+
+
+class Change(NamedTuple):
+    """No id is in two of its parts."""
+
+    put: ShapeSet | None
+    put_ids: list[Id]
+    delete: list[Id]
+    patch: dict[Id, dict[str, Any]]
+    # For each shape that is put and then each that is patched: when it expires, or NaN. Empty if all are NaN.
+    expiries: Floats
+    next_id: int | None
+
+
+def checked_change(contents: Contents, put: Any, delete: Any, patch: Any, ttl: Any, now: float | None) -> Change:
+    shapes = None if put is None else _shapes(contents, put)
+    put_ids, next_id = _put_ids(shapes, contents.next_id) if shapes else ([], contents.next_id)
+    deleted, patches = listed_ids(delete, "delete"), _patches(patch)
+    if bool(put_ids) + bool(deleted) + bool(patches) > 1:
+        _refuse_overlap(put_ids, deleted, list(patches))
+    return Change(shapes or None, put_ids, deleted, patches, _expiries(ttl, now, len(put_ids) + len(patches)), next_id)
+
+
+def listed_ids(given: Any, subject: str) -> list[Id]:
+    if given is None:
+        return []
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+        raise InputError(f"{subject} takes a list of ids, not {given!r:.60}")
+    ids: list[Id] = as_builtins(given if hasattr(given, "tolist") else list(given), subject)
+    for place, id_ in enumerate(() if set(map(type, ids)) <= {str, int} else ids):
+        if type(id_) not in (str, int):
+            raise InputError(f"an id must be a string or an integer, not {id_!r:.60}", place, subject)
+    return ids
+
+
+def _shapes(contents: Contents, put: Any) -> ShapeSet:
+    """In the index's coordinates."""
+    report, system = contents.report, contents.system
+    if not isinstance(put, ShapeSet):
+        if isinstance(put, str | Mapping):
+            raise InputError(f"put takes a Shapes or a list of records, not a {type(put).__name__}")
+        put = ShapeSet.from_records(put)
+    for group, _ in put.groups if report.crs and not (put.system.stated or report.geographic) else ():
+        if isinstance(group, Paths):
+            refuse_degrees(contents.info, group.vertices, "shapes")
+    shapes: ShapeSet = put.placed(system, report.edges)
+    for group, first in shapes.groups if len(shapes) else ():
+        row = first + group.rows[0]
+        if group.dimensions != report.dimensions:
+            raise InputError(f"the shape is {group.dimensions}D, but the index is {report.dimensions}D", row)
+    check_metric(report.metric, report.on_earth, shapes.families)
+    return shapes
+
+
+def _put_ids(shapes: ShapeSet, next_id: int | None) -> tuple[list[Id], int | None]:
+    """An index goes by numbers until it is given an id that is text."""
+    given: list[Any] = shapes.ids or [None] * len(shapes)
+    types = set(map(type, given))
+    if next_id is not None:
+        next_id = None if str in types else max(next_id, 1 + max(filter(None, given), default=-(0 not in given)))
+    if type(None) not in types:
+        return given, next_id
+    if next_id is None:
+        raise InputError("it needs an id, by which later edits can name it", given.index(None))
+    numbers = iter(range(next_id, next_id := next_id + given.count(None)))
+    return [next(numbers) if id_ is None else id_ for id_ in given], next_id
+
+
+def _patches(patch: Any) -> dict[Id, dict[str, Any]]:
+    if not patch:
+        return {}
+    if not isinstance(patch, Mapping):
+        raise InputError('patch must map ids to properties, as in {"a": {"open": False}}')
+    patches = {}
+    for place, (id_, given) in enumerate(zip(listed_ids(list(patch), "patch"), patch.values(), strict=True)):
+        try:
+            if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
+                raise InputError(f"the properties must map names to values, not {given!r:.60}")
+            patches[id_] = {name: column.values[0] for name, column in Properties.of_records([given]).columns.items()}
+        except InputError as error:
+            raise InputError(error.cause, place, "patch") from None
+    return patches
+
+
+def _refuse_overlap(put: list[Id], delete: list[Id], patch: list[Id]) -> None:
+    """Their order would decide the outcome."""
+    named = set(put)
+    for subject, ids in (("delete", delete), ("patch", patch)):
+        for place, id_ in enumerate(() if named.isdisjoint(ids) else ids):
+            if id_ in named:
+                raise InputError(f"the id {id_!r:.60} is in another part of this edit too", place, subject)
+        named.update(ids)
+
+
+def _expiries(ttl: Any, now: float | None, count: int) -> Floats:
+    if ttl is None:
+        return np.empty(0)
+    seconds = checks.one_each(ttl, (count,), "ttl")
+    if (seconds <= 0).any() or (np.ndim(ttl) == 0 and math.isnan(ttl)):
+        raise InputError("ttl must be a positive number of seconds")
+    return seconds + (time.time() if now is None else now)
