@@ -73,6 +73,13 @@ class Metrics:
         self.batch_requests = Histogram(SIZES)
         self.batches = Counter(cpu=0, cuda=0)
         self.builds = Histogram(BUILD_SECONDS)
+        self.edits = Histogram(SECONDS)
+        self.commit_edits = Histogram(SIZES)
+        self.edited_shapes = Counter(put=0, delete=0, patch=0, expire=0)
+        self.replica_lag = Histogram(SECONDS)
+        self.checkpoints = Histogram(SECONDS)
+        self.compactions = Counter(checkpoint=0, training=0)
+        self.upkeep_failures = 0
 
     def collect(self) -> Iterator[Metric]:
         yield histogram("request_seconds", "Time to answer a request", self.requests, "route")
@@ -83,3 +90,10 @@ class Metrics:
         yield histogram("batch_requests", "Requests in a batch", self.batch_requests)
         yield counter("batches", "Batches answered", self.batches, "device")
         yield histogram("build_seconds", "Build time of the versions swapped in", self.builds)
+        yield histogram("edit_seconds", "Time from an edit's arrival until it is on disk and served", self.edits)
+        yield histogram("commit_edits", "Edits that share one sync", self.commit_edits)
+        yield counter("edited_shapes", "Shapes that edits through this server named", self.edited_shapes, "action")
+        yield histogram("replica_lag_seconds", "Time until another server's edit is served here", self.replica_lag)
+        yield histogram("checkpoint_seconds", "Time to write a checkpoint", self.checkpoints)
+        yield counter("compactions", "Checkpoints written and trainings queued", self.compactions, "kind")
+        yield counter("upkeep_failures", "Expiries and compactions that failed here", self.upkeep_failures)

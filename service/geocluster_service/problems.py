@@ -18,6 +18,7 @@ STATUSES = {
     "not_found": 404,
     "unknown_index": 404,
     "unknown_job": 404,
+    "unknown_shape": 404,
     "method_not_allowed": 405,
     "request_timeout": 408,
     "canceled": 409,

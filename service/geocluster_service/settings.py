@@ -32,7 +32,7 @@ class WorkerSettings(Options, frozen=True, kw_only=True):
     families: Annotated[str, Meta(description=FAMILIES_HELP)] | None = None
     device: Annotated[str, Meta(pattern=DEVICE_PATTERN, description=DEVICE_HELP)] = "auto"
     log_level: Annotated[Literal["debug", "info", "warning"], Meta(description="debug logs queries")] = "info"
-    max_pieces: Annotated[Count, Meta(description="Most pieces in an uploaded index")] = 50_000_000
+    max_pieces: Annotated[Count, Meta(description="Most pieces in an uploaded or edited index")] = 50_000_000
     build_memory: Annotated[Count, Meta(description="Bytes of memory that builds may use")] = 8192 * MIB
     build_timeout: Annotated[Seconds, Meta(description="Seconds that a build may take")] = 3600.0
     build_turn: Annotated[Seconds, Meta(description="Seconds before a small build gives way to another")] = 10.0
@@ -62,7 +62,13 @@ class Settings(WorkerSettings, frozen=True, kw_only=True):
     max_results: Annotated[Count, Meta(description="Most matches in an answer")] = 5_000_000
     max_answer_bytes: Annotated[Count, Meta(description="Largest answer")] = 512 * MIB
     max_queued_points: Annotated[Count, Meta(description="Points in flight before a 503")] = 8_000_000
-    query_timeout: Annotated[Seconds, Meta(description="Seconds after which a query is dropped")] = 60.0
+    max_edit_bytes: Annotated[Count, Meta(description="Largest edit, uncompressed")] = 16 * MIB
+    max_queued_edit_bytes: Annotated[Count, Meta(description="Bytes of edits in flight before a 503")] = 128 * MIB
+    max_log_bytes: Annotated[Count, Meta(description="Bytes of an index's log before edits get a 503")] = 1024 * MIB
+    checkpoint_bytes: Annotated[Count, Meta(description="Bytes of an index's log before a checkpoint")] = 32 * MIB
+    compact_share: Annotated[float, Meta(gt=0, description="Share of an index that is edited before training")] = 0.05
+    compact_interval: Annotated[Seconds, Meta(description="Seconds between decisions to train again")] = 30.0
+    query_timeout: Annotated[Seconds, Meta(description="Seconds after which a query or an edit is dropped")] = 60.0
     silence_timeout: Annotated[Seconds, Meta(description="Seconds that a client has to send a request")] = 20.0
     drain_timeout: Annotated[Count, Meta(description="Seconds that requests get after SIGTERM")] = 25
 

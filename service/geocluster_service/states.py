@@ -12,10 +12,11 @@ Status = Literal["enqueued", "processing", "succeeded", "failed", "canceled"]
 
 
 class Job(msgspec.Struct, frozen=True, kw_only=True):
-    """The build of one upload."""
+    """The build of one upload, or the compaction of an index's edits."""
 
     id: str
     index: str
+    kind: Literal["upload", "compaction"] = "upload"
     status: Status = "enqueued"
     stage: str | None = None
     progress: float = 0.0
@@ -36,12 +37,20 @@ class JobList(msgspec.Struct):
     total: int
 
 
+class Edited(msgspec.Struct):
+    """An edit that is on disk, and the revision that it made."""
+
+    version: int
+    revision: int
+
+
 class IndexState(msgspec.Struct, kw_only=True):
     """An index as this server has it. With an `error`, the version named is an older one, or none."""
 
     name: str
     status: Literal["ready", "unavailable"] = "unavailable"
     version: int | None = None
+    revision: int | None = None
     previous_version: int | None = None
     created: datetime | None = None
     build_seconds: float | None = None

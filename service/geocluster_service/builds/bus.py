@@ -3,10 +3,12 @@
 Prompts only save time. Everyone also looks in the models folder twice a second, so a lost one loses nothing.
 """
 
+import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from queue import SimpleQueue
 from typing import Protocol
 
 from geocluster_core.errors import InputError
@@ -16,6 +18,9 @@ POLL_SECONDS = 0.5
 QUEUE, CHANNEL = "geocluster-builds", "geocluster-changes"
 # With no worker, offers would pile up.
 MOST_OFFERS = 100
+
+# It is given the name of an index that was edited, or nothing for any other change.
+Notice = Callable[[str], object]
 
 
 class Bus(Protocol):
@@ -32,7 +37,10 @@ class Bus(Protocol):
     def announce(self) -> None:
         """Tell every server that a job has ended or an index has changed."""
 
-    def listen(self, notice: Callable[[], object]) -> None:
+    def announce_edit(self, name: str) -> None:
+        """Tell the other servers that an index's log has grown. This does not block at all."""
+
+    def listen(self, notice: Notice) -> None:
         """Have `notice` called, on any thread, at each announcement."""
 
 
@@ -43,7 +51,7 @@ class LocalBus:
 
     def __init__(self) -> None:
         self._offers = threading.Semaphore(0)
-        self._listeners: list[Callable[[], object]] = []
+        self._listeners: list[Notice] = []
 
     def offer(self) -> None:
         self._offers.release()
@@ -53,14 +61,17 @@ class LocalBus:
 
     def announce(self) -> None:
         for notice in self._listeners:
-            notice()
+            notice("")
 
-    def listen(self, notice: Callable[[], object]) -> None:
+    def announce_edit(self, name: str) -> None:
+        pass
+
+    def listen(self, notice: Notice) -> None:
         self._listeners.append(notice)
 
 
 class RedisBus:
-    """A list that wakes workers, and a channel that tells servers. Neither carries anything: the folder does."""
+    """A list that wakes workers, and a channel that tells servers. Neither carries data: the folder does."""
 
     def __init__(self, url: str) -> None:
         # Only replicas pay for this import.
@@ -73,6 +84,7 @@ class RedisBus:
         except ValueError:
             raise InputError("the Redis URL should look like redis://host:6379/0") from None
         self._failure = redis.RedisError
+        self._sender, self._edited = secrets.token_hex(8), SimpleQueue[str]()
         self.connected = True
 
     def offer(self) -> None:
@@ -92,17 +104,31 @@ class RedisBus:
             with self._tolerating_outage():
                 self._redis.publish(CHANNEL, b"")
 
-    def listen(self, notice: Callable[[], object]) -> None:
-        threading.Thread(target=self._relay, args=[notice], name="notices", daemon=True).start()
+    def announce_edit(self, name: str) -> None:
+        self._edited.put(name)
 
-    def _relay(self, notice: Callable[[], object]) -> None:
+    def listen(self, notice: Notice) -> None:
+        threading.Thread(target=self._relay, args=[notice], name="notices", daemon=True).start()
+        threading.Thread(target=self._publish_edits, name="announcements", daemon=True).start()
+
+    def _publish_edits(self) -> None:
+        while True:
+            names = {self._edited.get(), *(self._edited.get() for _ in range(self._edited.qsize()))}
+            for name in names if self.connected else ():
+                with self._tolerating_outage():
+                    self._redis.publish(CHANNEL, f"{self._sender} {name}")
+
+    def _relay(self, notice: Notice) -> None:
         while True:
             with self._tolerating_outage(), self._redis.pubsub() as channel:
                 channel.subscribe(CHANNEL)
                 while self._redis.ping():
                     self._set_connected(True)
-                    if channel.get_message(timeout=5):
-                        notice()
+                    while message := channel.get_message(timeout=5):
+                        data = message["data"] if message["type"] == "message" else b""
+                        sender, _, name = data.decode(errors="replace").partition(" ")
+                        if sender != self._sender:
+                            notice(name)
             time.sleep(POLL_SECONDS)
 
     @contextmanager

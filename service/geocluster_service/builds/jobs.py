@@ -36,6 +36,10 @@ class Order(msgspec.Struct, frozen=True):
     build: dict[str, Any]
     # That of the index which this will replace, if it is on the Earth.
     earlier_crs: str | None = None
+    # Of an index that is to start with no shapes.
+    empty_dimensions: int | None = None
+    # The index and the version to compact. The upload is then its checkpoint.
+    compacts: tuple[str, Version] | None = None
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -53,10 +57,6 @@ class Report(msgspec.Struct, frozen=True):
             return msgspec.json.decode((job_folder / REPORT).read_bytes(), type=cls)
         except FileNotFoundError:
             return cls()
-
-
-def oldest(ready: list[Job]) -> Job | None:
-    return next(iter(ready), None)
 
 
 class Jobs:
@@ -104,12 +104,17 @@ class Jobs:
         sync_folder(self.store.folder)
         with self.store.locked():
             sequence = max((job.sequence for job in self.pending()), default=0) + 1
-            now = datetime.now(UTC)
-            return self._write(Job(id=job_folder.id, index=name, created=now, sequence=sequence, request_id=request_id))
+            job = Job(id=job_folder.id, index=name, created=datetime.now(UTC), sequence=sequence, request_id=request_id)
+            if order.compacts:
+                return self._write(replace(job, kind="compaction"))
+            # An upload need not wait for the compaction of what it replaces.
+            for earlier in self.pending():
+                if (earlier.index, earlier.kind) == (name, "compaction"):
+                    self._end(earlier, "canceled")
+            self.store.expect(name, job.id)
+            return self._write(job)
 
-    def claim(
-        self, most_attempts: int, choose: Callable[[list[Job]], Job | None] = oldest
-    ) -> tuple[Job, JobFolder] | None:
+    def claim(self, most_attempts: int, choose: Callable[[list[Job]], Job | None]) -> tuple[Job, JobFolder] | None:
         """Start the job that `choose` picks from those that are ready, which it is given oldest first."""
         if not self.pending():
             return None
@@ -132,8 +137,8 @@ class Jobs:
             if job.finished:
                 return job
             if report.info:
-                file = self._work / job.id / OUTPUT
-                return self._succeed(job, self.store.publish(job.index, file, job.id, report.info, report.seconds))
+                version = self._publish(job, report.info, report.seconds)
+                return self._succeed(job, version) if version else self._end(job, "canceled")
             if report.error:
                 return self._end(job, "failed", error=report.error)
             return self._write(replace(job, status="enqueued"))
@@ -165,6 +170,8 @@ class Jobs:
         with self.store.locked():
             self.store.sweep()
             pending = {job.id for job in self.pending()}
+            for name in self.store.names():
+                self.store.forget(name, lambda job_id: not self._is_live(self._work / job_id))
             for folder in self._work.glob("*/"):
                 if folder.name not in pending:
                     discard_unless_held(folder)
@@ -172,6 +179,15 @@ class Jobs:
             ended.sort(key=lambda path: path.stat().st_mtime)
             for path in [*ended[:-KEPT_RECORDS], *self._records.glob(".*.tmp")]:
                 path.unlink()
+
+    def uploads_to(self, name: str) -> list[str]:
+        return [job.id for job in self.pending() if (job.index, job.kind) == (name, "upload")]
+
+    def _publish(self, job: Job, info: IndexInfo, seconds: float) -> Version | None:
+        file = self._work / job.id / OUTPUT
+        if job.kind == "compaction":
+            return self.store.adopt(job.index, file, job.id, info)
+        return self.store.publish(job.index, file, job.id, info, seconds, self.uploads_to(job.index))
 
     def _with_progress(self, job: Job) -> Job:
         if job.status != "processing":
@@ -232,4 +248,5 @@ class Jobs:
     def _end(self, job: Job, status: Status, **outcome: Any) -> Job:
         job = self._write(replace(job, status=status, stage=None, finished=datetime.now(UTC), **outcome))
         discard_unless_held(self._work / job.id)
+        self.store.forget(job.index, job.id.__eq__)
         return job

@@ -1,7 +1,8 @@
 """Building or restoring in this process, and publishing the result."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,10 @@ from geocluster_core.index import Index
 from geocluster_core.runtime.progress import Progress, progress_bar
 from geocluster_core.shapes.shape_set import ShapeSet
 from geocluster_core.shapes.table import MAX_PIECES
+from geocluster_core.storage import index_file
+from geocluster_service.builds.job_folder import JobFolder
 from geocluster_service.builds.jobs import OUTPUT, Jobs
+from geocluster_service.problems import RefusalError
 from geocluster_service.store import Store, Version, check_name
 
 
@@ -24,13 +28,17 @@ def check_successor(shapes: ShapeSet, earlier_crs: str | None) -> None:
 
 
 def build(
-    read: Callable[[], ShapeSet], progress: Progress | None = None, earlier_crs: str | None = None, **options: Any
+    read: Callable[[], ShapeSet],
+    progress: Progress | None = None,
+    earlier_crs: str | None = None,
+    may_be_empty: bool = False,
+    **options: Any,
 ) -> tuple[Index, float]:
     """Build an index and compile its kernels, so that a server finds them cached. Also gives the seconds."""
     started = time.monotonic()
     with progress_bar(progress) as report:
         report("reading", 0.0)
-        if not len(shapes := read()):
+        if not (len(shapes := read()) or may_be_empty):
             # The library can make an empty index, but an empty file should not replace one that serves.
             raise InputError("there are no shapes to index")
         check_successor(shapes, earlier_crs)
@@ -62,6 +70,20 @@ def restore(
     return index, time.monotonic() - started
 
 
+def compact(
+    store: Store, name: str, version: Version, checkpoint: Path, progress: Progress, device: str
+) -> tuple[Index, float]:
+    """As `build`, from a version's index file and a checkpoint of it."""
+    started = time.monotonic()
+    try:
+        contents = index_file.load_edits(checkpoint, index_file.load(store.path(name, version)))
+    except FileNotFoundError:
+        raise RefusalError("conflict", f"version {version.number} of index {name!r} is gone") from None
+    index = Index(contents, device).compacted(progress=progress)
+    _cache_kernels(index, progress)
+    return index, time.monotonic() - started
+
+
 def _cache_kernels(index: Index, report: Progress) -> None:
     """A family's are never cached."""
     if not index.info.family:
@@ -69,15 +91,31 @@ def _cache_kernels(index: Index, report: Progress) -> None:
         index.warm()
 
 
-def publish(store: Store, name: str, index: Index, seconds: float, replace: bool = True) -> Version:
-    """Make `index` the current version of `name`, unless there is one and `replace` is false."""
+@contextmanager
+def next_version(store: Store, name: str) -> Iterator[JobFolder]:
+    """A folder to publish from. Edits that servers take from now on will be replayed on what is published."""
     check_name(name)
     with Jobs(store).reserve() as job_folder:
         try:
-            index.save(job_folder.path / OUTPUT)
-            with store.locked():
-                if store.has(name) and not replace:
-                    return store.pointer(name).current
-                return store.publish(name, job_folder.path / OUTPUT, job_folder.id, index.info, seconds)
+            store.expect(name, job_folder.id)
+            yield job_folder
         finally:
             job_folder.discard()
+            store.forget(name, job_folder.id.__eq__)
+
+
+def publish_from(
+    job_folder: JobFolder, store: Store, name: str, index: Index, seconds: float, replace: bool = True
+) -> Version:
+    """Make `index` the current version of `name`, unless there is one and `replace` is false."""
+    index.save(file := job_folder.path / OUTPUT)
+    with store.locked():
+        if store.has(name) and not replace:
+            return store.pointer(name).current
+        return store.publish(name, file, job_folder.id, index.info, seconds, Jobs(store).uploads_to(name))
+
+
+def publish(store: Store, name: str, index: Index, seconds: float, replace: bool = True) -> Version:
+    """For an index that is built already."""
+    with next_version(store, name) as job_folder:
+        return publish_from(job_folder, store, name, index, seconds, replace)

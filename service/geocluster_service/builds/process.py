@@ -1,4 +1,4 @@
-"""The process that reads one upload and builds or restores its index: `python -m ... JOB_FOLDER SETTINGS`.
+"""The process that builds, restores or compacts one index: `python -m ... JOB_FOLDER SETTINGS`.
 
 It parses untrusted files and loads torch, which is why it is a process. It writes only in its job's folder.
 """
@@ -19,7 +19,7 @@ from geocluster_service import logs
 from geocluster_service.builds.jobs import ORDER, OUTPUT, REPORT, UPLOAD, Order, Report
 from geocluster_service.problems import Problem
 from geocluster_service.settings import WorkerSettings
-from geocluster_service.store import write_record
+from geocluster_service.store import Store, write_record
 
 
 class Reporter:
@@ -34,15 +34,24 @@ class Reporter:
             self._due = time.monotonic() + 0.2
 
 
-def build(order: Order, settings: WorkerSettings) -> Report:
+def build(order: Order, settings: WorkerSettings, store: Store) -> Report:
     # Imported this late so that the thread which watches the worker is already running.
+    import numpy as np
+
     from geocluster_core.io import read_shapes
     from geocluster_core.shapes.families import load_families
+    from geocluster_core.shapes.shape_set import ShapeSet
     from geocluster_service.builds import local
 
     load_families(settings.families)
     most, device = settings.max_pieces, settings.build_device
-    if is_index_file(order.format):
+    if order.compacts:
+        index, seconds = local.compact(store, *order.compacts, Path(UPLOAD), Reporter(), device)
+    elif order.empty_dimensions:
+        nothing, system = np.empty((0, order.empty_dimensions)), (order.read["crs"], order.read["edges"])
+        empty = partial(ShapeSet.segments, nothing, nothing, *system)
+        index, seconds = local.build(empty, Reporter(), may_be_empty=True, device=device, **order.build)
+    elif is_index_file(order.format):
         index, seconds = local.restore(Path(UPLOAD), order.format, Reporter(), most, device)
     else:
         read = partial(read_shapes, UPLOAD, order.format, untrusted=True, **order.read)
@@ -60,6 +69,7 @@ def exit_with_worker() -> None:
 def main(job_folder: str, settings: WorkerSettings) -> None:
     threading.Thread(target=exit_with_worker, daemon=True).start()
     logs.configure(settings.log_level)
+    store = Store(settings.models)
     # Paths in messages are then relative, and tell a client nothing about the machine.
     os.chdir(job_folder)
     os.nice(settings.build_niceness)
@@ -68,7 +78,7 @@ def main(job_folder: str, settings: WorkerSettings) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     try:
         order = msgspec.json.decode(Path(ORDER).read_bytes(), type=Order)
-        report = build(order, settings)
+        report = build(order, settings, store)
     except MemoryError:
         report = Report(error=Problem.of(LimitError("the build ran out of memory")))
     except Exception as error:

@@ -45,15 +45,17 @@ def build(
     check_name(name)
     load_families(families)
     store, context = Store(models), click.get_current_context()
-    if is_index_file(source := format_of(shapes, format, SOURCE_FORMATS)):
+    if restores := is_index_file(source := format_of(shapes, format, SOURCE_FORMATS)):
         refuse_beside_index_file(
             option for option in context.params if context.get_parameter_source(option) is ParameterSource.COMMANDLINE
         )
-        index, seconds = local.restore(shapes, source, device=device)
-    else:
-        read = partial(read_shapes, shapes, format, **asdict(reading))
-        index, seconds = local.build(read, earlier_crs=store.earth_crs(name), device=device, **asdict(building))
-    version = local.publish(store, name, index, seconds)
+    with local.next_version(store, name) as job_folder:
+        if restores:
+            index, seconds = local.restore(shapes, source, device=device)
+        else:
+            read = partial(read_shapes, shapes, format, **asdict(reading))
+            index, seconds = local.build(read, earlier_crs=store.earth_crs(name), device=device, **asdict(building))
+        version = local.publish_from(job_folder, store, name, index, seconds)
     report = version.info
     empty = f" ({report.empty_shapes:,} empty)" if report.empty_shapes else ""
     click.echo(

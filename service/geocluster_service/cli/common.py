@@ -20,17 +20,17 @@ device_option = click.option("--device", default="auto", envvar="GEOCLUSTER_DEVI
 format_option = click.option("--format", help=f"If not the suffix: {', '.join(FORMATS)}")
 
 
-def index_path(name: str, models: Path) -> Path:
-    from geocluster_service.store import Store
-
-    store = Store(models)
-    return Path(name) if name.endswith(".gci") and not store.has(name) else store.current_path(name)
-
-
 def open_index(name: str, models: Path, families: str | None, device: str = "cpu") -> "Index":
+    """A file, or an index in the models folder with its edits."""
     from geocluster_core.index import Index
     from geocluster_core.shapes.families import load_families
+    from geocluster_service.edits.journal import current_index
+    from geocluster_service.store import Store
 
-    path = index_path(name, models)
     load_families(families)
-    return Index.load(path, device)
+    store = Store(models)
+    return (
+        Index.load(name, device)
+        if name.endswith(".gci") and not store.has(name)
+        else current_index(store, name, device)
+    )

@@ -18,7 +18,6 @@ from geocluster_service.cli.common import (
     device_option,
     families_option,
     format_option,
-    index_path,
     models_option,
     name_argument,
     open_index,
@@ -87,7 +86,6 @@ def query(
         exclude=exclude,
         families=families,
     )
-    path = index_path(name, models)
     if output is None and is_folder:
         raise InputError("the answers to a folder are a folder too: name a new one with -o")
 
@@ -100,8 +98,9 @@ def query(
         if ray and output:
             from geocluster_core.bulk import cluster
 
+            index = open_index(name, models, families)
             with cluster.connected(ray):
-                count = cluster.write_folder(asked, path, points, output, device, progress)
+                count = cluster.write_folder(asked, index, points, output, device, progress)
         else:
             runner = Runner(asked, open_index(name, models, families, device))
             if output is None:

@@ -16,6 +16,7 @@ class Admission:
     capacity: int
     points: int = 0
     requests: int = 0
+    refusal: str = "too many points are waiting; try again (max_queued_points)"
 
 
 class Ticket:
@@ -47,7 +48,7 @@ class Ticket:
         if more <= 0:
             return
         if admission.points + more > (room if points <= SMALL_POINTS else room - room // 8):
-            raise RefusalError("overloaded", "too many points are waiting; try again (max_queued_points)")
+            raise RefusalError("overloaded", admission.refusal)
         admission.points += more
         self._points += more
 

@@ -3,20 +3,34 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from geocluster_core.errors import LimitError
-from geocluster_core.options import QueryOptions
+from geocluster_core.options import Options, QueryOptions
 from geocluster_core.query.request import Request
 from geocluster_core.results import IndexInfo
 from geocluster_service.catalog import Served
 from geocluster_service.http.parameters import decoded, from_query_string
 from geocluster_service.queries.batcher import BATCH_RESULTS, Share
 from geocluster_service.settings import Settings
+
+Number = Annotated[int, msgspec.Meta(ge=0, lt=2**63)]
+
+
+class Moment(Options, frozen=True, kw_only=True):
+    """Which revision answers. By default it is the latest that the server has."""
+
+    min_revision: Annotated[Number, msgspec.Meta(description="Wait until the server has this edit")] | None = None
+    revision: Annotated[Number, msgspec.Meta(description="Answer from just this revision, or 409")] | None = None
+    version: Annotated[Number, msgspec.Meta(description="The version that those two count on")] | None = None
+    hold: Annotated[bool, msgspec.Meta(description="Keep the revision that answers, for further queries")] = False
+
+
+MOMENT_FIELDS = frozenset(Moment.__struct_fields__)
 
 
 class Body(ABC):
@@ -25,6 +39,7 @@ class Body(ABC):
     media_type: ClassVar[bytes]
     index = "default"
     options = QueryOptions()
+    moment: Moment | None = None
     count = 0
     # `exclude` and `match` as they were sent.
     per_point: Mapping[str, Any] = MappingProxyType({})
@@ -34,6 +49,8 @@ class Body(ABC):
         if query_string:
             values: dict[str, Any] = from_query_string(query_string)
             self.index = values.pop("index", self.index)
+            if moment := {name: values.pop(name) for name in MOMENT_FIELDS.intersection(values)}:
+                self.moment = Moment.parse(moment, strict=False)
             if "fields" in values:
                 values["fields"] = values["fields"].split(",")
             if "where" in values:

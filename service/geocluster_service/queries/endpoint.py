@@ -19,6 +19,7 @@ from geocluster_service.queries.body import Body
 from geocluster_service.queries.json import JsonBody
 from geocluster_service.queries.npy import NpyBody
 from geocluster_service.queries.packed import PackedBody
+from geocluster_service.queries.revisions import Revisions
 from geocluster_service.settings import Settings
 
 T = TypeVar("T")
@@ -30,9 +31,12 @@ KINDS: dict[bytes, type[Body]] = {kind.media_type: kind for kind in (JsonBody, N
 class QueryEndpoint:
     """Light steps run on the event loop, where a hop to a thread would cost more than they do."""
 
-    def __init__(self, settings: Settings, catalog: Catalog, admission: Admission, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: Settings, catalog: Catalog, revisions: Revisions, admission: Admission, metrics: Metrics
+    ) -> None:
         self._settings = settings
         self._catalog = catalog
+        self._revisions = revisions
         self._admission = admission
         self._batcher = Batcher(metrics, settings.max_results)
         # By whether the step is a long one, so that short ones never wait behind those.
@@ -56,6 +60,8 @@ class QueryEndpoint:
             self._admit(query, ticket)
 
             served = self._catalog.served.get(query.index) or await self._catalog.find(query.index)
+            if query.moment:
+                served = await self._revisions.at(served, query.moment, exchange)
             if light := short and query.is_light:
                 request = query.prepare(served)
             else:
@@ -75,6 +81,7 @@ class QueryEndpoint:
             headers = [(b"content-type", kind.media_type)]
             if kind is not JsonBody:
                 headers.append((b"x-index-version", b"%d" % served.version.number))
+                headers.append((b"x-index-revision", b"%d" % served.revision))
                 headers.append((b"x-exact", b"true" if answer.result.exact else b"false"))
                 if answer.result.unit:
                     # A CRS may name its unit anything.

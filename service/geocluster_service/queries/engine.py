@@ -34,7 +34,7 @@ class Lane:
 class Engine:
     def __init__(self, metrics: Metrics, max_results: int) -> None:
         self._metrics, self._max_results = metrics, max_results
-        # By hash, so that no index is kept alive.
+        # By a hash of the version and the kind of query. Edits change them little.
         self._paces: dict[int, float] = {}
         self.batches, self.slices = (Lane(name, LEEWAY * TURN_SECONDS) for name in ("batches", "slices"))
         # For a point that needs longer than a turn, since it cannot be cut.
@@ -42,7 +42,7 @@ class Engine:
 
     def pace(self, served: Served, request: Request) -> float:
         """Seconds per point in the last search of this kind."""
-        return self._paces.get(hash((served, request.key)), UNKNOWN_PACE)
+        return self._paces.get(hash((served.version.job, request.key)), UNKNOWN_PACE)
 
     async def run(self, served: Served, request: Request, requests: int, lane: Lane | None) -> Found | Within:
         """Search on a lane whose turn the caller holds, or on the event loop. Raises `OverdueError` at its limit."""
@@ -70,4 +70,4 @@ class Engine:
     def _note(self, served: Served, request: Request, seconds: float) -> None:
         if len(self._paces) >= KEPT_PACES:
             self._paces.clear()
-        self._paces[hash((served, request.key))] = seconds / max(len(request), 1)
+        self._paces[hash((served.version.job, request.key))] = seconds / max(len(request), 1)

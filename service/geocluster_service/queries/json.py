@@ -26,7 +26,7 @@ from geocluster_service.http.parameters import (
 )
 from geocluster_service.problems import RefusalError
 from geocluster_service.queries.batcher import BATCH_RESULTS, Share
-from geocluster_service.queries.body import Body
+from geocluster_service.queries.body import MOMENT_FIELDS, Body, Moment
 from geocluster_service.queries.json_text import column, column_in_pieces, object_in_pieces, to_json
 
 PIECE_BYTES = 2**17
@@ -47,6 +47,7 @@ decode_bulk = Decoder(Bulk).decode
 decode_rows = Decoder(list[Raw]).decode
 decode_name = Decoder(str).decode
 decode_options = Decoder(QueryOptions).decode
+decode_moment = Decoder(Moment).decode
 decode_per_point = {"exclude": Decoder(Exclude | None).decode, "match": Decoder(Match | None).decode}
 decode_points: dict[int, Callable[[bytes], Sequence[Sequence[float]]]] = {
     2: Decoder(list[tuple[float, float]]).decode,
@@ -72,6 +73,9 @@ class JsonBody(Body):
         self.count = max(self._text.count(b"[") - 1, 0)
         if "index" in given:
             self.index = decoded(decode_name, given.pop("index"), "index")
+        if given and (moment := {name: given.pop(name) for name in MOMENT_FIELDS.intersection(given)}):
+            moment = msgspec.to_builtins(self.moment or {}) | moment
+            self.moment = decoded(decode_moment, msgspec.json.encode(moment), "bad option")
         if given:
             self.per_point = {name: given.pop(name) for name in decode_per_point if name in given}
             given = msgspec.to_builtins(self.options) | given
@@ -99,7 +103,13 @@ class JsonBody(Body):
 
     def encode(self, served: Served, answer: Share) -> bytes | memoryview:
         result, points, columns = answer
-        document = {"index": served.name, "version": served.version.number, "exact": result.exact, "unit": result.unit}
+        document = {
+            "index": served.name,
+            "version": served.version.number,
+            "revision": served.revision,
+            "exact": result.exact,
+            "unit": result.unit,
+        }
         names = ("ids", "distances", *self.options.fields)
         if result.rows.size > BATCH_RESULTS:
             own = result[points]

@@ -35,6 +35,7 @@ class PackedBody(JsonBody):
         # Asked for no counts, NumPy would hash the rows, and hold the GIL meanwhile.
         distinct, _ = np.unique(result.rows, return_counts=True)
         head = {"job": served.version.job, "exact": result.exact, "device": result.device, "unit": result.unit}
+        head |= {"version": served.version.number, "revision": served.revision}
         labels = {name: labels_in_pieces(look_up, distinct) for name, look_up in result.lookups.items()}
         document = self.text_of(object_in_pieces(head, {"labels": object_in_pieces({}, labels)}))
         columns = {name: getattr(result, name, None) for name in (*COLUMNS, "offsets")}

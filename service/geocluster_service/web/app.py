@@ -10,9 +10,10 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from geocluster_core.errors import InputError
+from geocluster_service.live.endpoint import EditEndpoint
 from geocluster_service.queries.endpoint import QueryEndpoint
 from geocluster_service.service import Service
-from geocluster_service.web import backup, console, routes
+from geocluster_service.web import backup, console, routes, shapes
 from geocluster_service.web.access import DOCS_FILES, Access
 from geocluster_service.web.contract import query, upload
 from geocluster_service.web.contract.common import FAILURE, KEY
@@ -44,9 +45,10 @@ def create_app(service: Service) -> ASGIApp:
     )
     api.state.service = service
     # The first route that matches answers, so the upload's declaration comes after its route.
-    for router in (query.router, routes.router, upload.router, backup.router):
+    for router in (query.router, routes.router, upload.router, backup.router, shapes.router):
         api.include_router(router, dependencies=[KEY])
     api.include_router(routes.probes)
     api.include_router(console.router)
-    endpoint = QueryEndpoint(service.settings, service.catalog, service.admission, service.metrics)
-    return open_to(origins, Gateway(api, endpoint, Access(service.settings, origins), service.metrics))
+    endpoint = QueryEndpoint(service.settings, service.catalog, service.revisions, service.admission, service.metrics)
+    editing = EditEndpoint(service.settings, service.catalog, service.editor, service.edit_admission, service.metrics)
+    return open_to(origins, Gateway(api, endpoint, editing, Access(service.settings, origins), service.metrics))

@@ -1,6 +1,7 @@
 """The front of the server: checks access, routes, turns errors into responses, counts and logs."""
 
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from time import perf_counter
 
@@ -14,6 +15,10 @@ from geocluster_service.metrics import Metrics
 from geocluster_service.problems import MEDIA_TYPE, Problem
 from geocluster_service.web.access import Access
 
+# It is given the index's name, and the id in the path if there is one.
+Edit = Callable[[Exchange, str, str | None], Awaitable[None]]
+
+SHAPES_PATH = re.compile(r"/index/([^/]+)/shapes(?:/(.+))?", re.DOTALL)
 HEADERS_BY_STATUS = {
     401: [(b"www-authenticate", b"Bearer")],
     429: [(b"retry-after", b"5")],
@@ -25,13 +30,14 @@ ROUTINE_CODES = {"overloaded", "deadline_exceeded", "client_left", "not_ready"}
 
 
 class Gateway:
-    """Answers `/query` without entering FastAPI, whose routing alone would halve the request rate."""
+    """Answers queries and edits without entering FastAPI, whose routing alone would halve the request rate."""
 
     def __init__(
-        self, api: ASGIApp, query: Callable[[Exchange], Awaitable[None]], access: Access, metrics: Metrics
+        self, api: ASGIApp, query: Callable[[Exchange], Awaitable[None]], edit: Edit, access: Access, metrics: Metrics
     ) -> None:
         self._api = api
         self._query = query
+        self._edit = edit
         self._access = access
         self._metrics = metrics
         self._logs_everything = log.isEnabledFor(logging.DEBUG)
@@ -47,6 +53,9 @@ class Gateway:
             self._access.check(exchange)
             if route:
                 await self._query(exchange)
+            elif scope["method"] not in ("GET", "HEAD") and (shapes := SHAPES_PATH.fullmatch(scope["path"])):
+                route = "/index/{name}/shapes" + "/{id}" * bool(shapes[2])
+                await self._edit(exchange, shapes[1], shapes[2])
             else:
                 notable = scope["method"] not in ("GET", "HEAD")
                 scope["exchange"] = exchange

@@ -18,6 +18,7 @@ EXPOSED_HEADERS = (
     "Retry-After",
     "WWW-Authenticate",
     "X-Exact",
+    "X-Index-Revision",
     "X-Index-Version",
     "X-Request-Id",
     "X-Unit",

@@ -63,7 +63,8 @@ def state_of(service: Service, name: str) -> IndexState:
     if served:
         version = served.version
         state.status, state.device, state.version = "ready", served.index.device, version.number
-        state.created, state.build_seconds, state.info = version.created, version.build_seconds, version.info
+        state.created, state.build_seconds, state.info = version.created, version.build_seconds, served.index.info
+        state.revision = served.revision
     return state
 
 
@@ -119,6 +120,13 @@ async def roll_back_index(service: TheService, name: str) -> Response:
     await asyncio.to_thread(roll_back, service.store)
     await service.changed(name)
     return json_response(state_of(service, name))
+
+
+@router.post("/index/{name}/compact", tags=["indexes"], status_code=202, response_model=response_model(Job))
+async def compact_index(service: TheService, name: str) -> Response:
+    """Train and prove the index again with its edits, which a server otherwise does when that pays."""
+    job = await asyncio.shield(service.upkeep.train(await service.catalog.find(name)))
+    return json_response(job, 202, location=f"/jobs/{job.id}")
 
 
 @router.get("/jobs", tags=["jobs"], response_model=response_model(JobList))

@@ -64,6 +64,9 @@ class UploadOptions(Options, frozen=True, kw_only=True):
     name: Annotated[str, Meta(description="The index; an existing one gets a new version")] = "default"
     format: Annotated[str, Meta(description=f"One of {', '.join(SOURCE_FORMATS)}")] | None = None
     wait: Annotated[bool, Meta(description="Answer 201 once the index serves, not 202 at once")] = False
+    dimensions: Annotated[int, Meta(ge=2, le=3, description="Of a new index with no shapes; 2 if left out")] | None = (
+        None
+    )
 
 
 class Records(msgspec.Struct):
@@ -132,7 +135,10 @@ def make_order(store: Store, path: Path, given: dict[str, str]) -> tuple[UploadO
     earlier_crs = store.earth_crs(options.name)
     if beside is not None and path.stat().st_size <= CHECKED_BYTES:
         # Records written by hand deserve their error at once, and these are too few to do harm here.
-        check_successor(read_shapes(path, format, **asdict(read)), earlier_crs)
+        shapes = read_shapes(path, format, **asdict(read))
+        if not len(shapes) and not store.has(options.name):
+            return options, Order(format, asdict(read), asdict(build), empty_dimensions=options.dimensions or 2)
+        check_successor(shapes, earlier_crs)
     return options, Order(format, asdict(read), asdict(build), earlier_crs)
 
 

@@ -1,0 +1,1 @@
+"""Edits as the models folder keeps them, and the index that they add up to."""

@@ -1,0 +1,1 @@
+"""What a server does with edits: taking them, expiring shapes and compacting."""
