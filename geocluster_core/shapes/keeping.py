@@ -3,6 +3,7 @@
 import numpy as np
 
 from geocluster_core.runtime.arrays import Flags, Floats, Ints, starts_of
+from geocluster_core.shapes.checks import MAX_COORDINATE
 from geocluster_core.shapes.sources import CODES, HEADER, Runs, Sources
 
 
@@ -20,6 +21,9 @@ def of_paths(codes: Ints, vertices: Floats, sizes: Ints, owners: Ints) -> Source
 
 
 def of_mesh(vertices: Floats, faces: Floats | Ints) -> Sources:
+    """A vertex that no face uses need not be valid. If one is not, only those in use are kept."""
+    if not np.abs(vertices).max(initial=0) <= MAX_COORDINATE:
+        vertices, faces = welded(vertices[faces.astype(np.int64).reshape(-1, 3)])
     if not len(vertices):
         return Sources.not_kept(1)
     numbers = Runs.of(np.array([vertices.size]), vertices.ravel())

@@ -97,7 +97,6 @@ def _of_sort(sort: type, records: list[Any], rows: Ints, dimensions: int, globe:
         vertices = [_array(mesh.vertices, dimensions) for mesh in records]
         faces = [checks.numbers(mesh.faces, "faces") for mesh in records]
         corners = list(map(corners_of, vertices, faces, rows.tolist()))
-        checks.finite(np.concatenate(vertices), rows.repeat(list(map(len, vertices))), "a coordinate")
         meshes = Meshes(np.concatenate(corners), rows.repeat(list(map(len, corners))))
         return [meshes], Sources.concat(list(map(keeping.of_mesh, vertices, faces)))
     if sort is Convex:

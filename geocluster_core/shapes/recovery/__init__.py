@@ -1,0 +1,1 @@
+"""From pieces back to records, for the rows whose sources are not kept."""
