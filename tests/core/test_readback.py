@@ -124,9 +124,14 @@ def test_every_type_is_recovered_with_the_same_distances(dimensions, hollow):
     for given, found in zip(records, recover(Shapes.from_records(records), hollow), strict=True):
         centre = np.mean(structs.parse([given])[0].positions()[0:1], axis=0)
         points = centre + random.normal(0, 1, (4, dimensions))
+        if hollow and given["type"] == "box":
+            # The oracle measures only the first face of a flat mesh.
+            surface = trimesh.Trimesh(np.pad(found["vertices"], ((0, 0), (0, 3 - dimensions))), found["faces"])
+            measure = surface.area if dimensions == 2 else abs(surface.volume)
+            assert measure == pytest.approx(np.prod(given["size"]))
+            found = {"type": "convex", "points": found["vertices"]}
         assert oracle.to_outline(found, points) == pytest.approx(oracle.to_outline(given, points), abs=1e-6), given
-        if not (hollow and given["type"] == "box"):
-            assert np.array_equal(oracle.contains(found, points), oracle.contains(given, points)), given
+        assert np.array_equal(oracle.contains(found, points), oracle.contains(given, points)), given
 
 
 def test_constructors_keep_what_they_were_given():
