@@ -96,9 +96,9 @@ def _stray(points: Floats, near: Floats, first: Floats, last: Floats, system: Cr
 
 
 def _halved(places: Floats, system: Crs) -> Floats:
-    """With no edge over 180 degrees of longitude, which a record may have only if `edges` is given."""
+    """With no edge that rounding could take past 180 degrees of longitude, for which a record needs `edges`."""
     while not system.mercator:
-        long = np.flatnonzero((np.abs(np.diff(places[:, 0])) > 180 + 1e-12) & ~_along_a_pole(places))
+        long = np.flatnonzero((np.abs(np.diff(places[:, 0])) > 180 - 1e-9) & ~_along_a_pole(places))
         if not len(long):
             break
         places = np.insert(places, long + 1, (places[long] + places[long + 1]) / 2, axis=0)
