@@ -31,13 +31,14 @@ class KillingTheActorOnce(dict):
 
 def run_on_ray(folder):
     job = BulkQuery(output_format="parquet", match=KillingTheActorOnce(folder))
+    index = Index.load(folder / "a.gci")
     with cluster.connected("local"):
         import ray
 
         assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
-        assert cluster.write_folder(job, folder / "a.gci", folder / "fixes", folder / "ray", "auto", print) == 6000
+        assert cluster.write_folder(job, index, folder / "fixes", folder / "ray", "auto", print) == 6000
         with pytest.raises(InputError, match=r"bad\.parquet: row 0: 'x' is inf"):
-            cluster.write_folder(job, folder / "a.gci", folder / "bad.parquet", folder / "no", "auto", print)
+            cluster.write_folder(job, index, folder / "bad.parquet", folder / "no", "auto", print)
 
 
 def test_a_ray_job_matches_a_local_one_though_an_actor_is_killed_midway(tmp_path):

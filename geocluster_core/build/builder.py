@@ -30,8 +30,8 @@ LEAST_BUDGET, BUDGET_PER_PIECE = 128_000_000, 128
 def build_index(shapes: ShapeSet, request: BuildRequest, progress: Progress) -> Contents:
     progress("reading", 0.0)
     stock = Stock.of(shapes, request.options.hollow)
-    if not stock.pieces and (len(shapes) or not shapes.groups):
-        raise InputError("every shape is null or empty" if len(shapes) else "there are no shapes to index")
+    if len(shapes) and not stock.pieces:
+        raise InputError("every shape is null or empty")
     check_piece_count(stock.pieces, request.max_pieces)
     if request.options.hollow and stock.parts and all(part.family for part in stock.parts):
         raise InputError("`hollow` does not apply to a family: its function says what the distance is")

@@ -58,7 +58,7 @@ def _shapes(contents: Contents, put: Any) -> ShapeSet:
     if not isinstance(put, ShapeSet):
         if isinstance(put, str | Mapping):
             raise InputError(f"put takes a Shapes or a list of records, not a {type(put).__name__}")
-        put = ShapeSet.from_records(put)
+        put = ShapeSet.from_records(put, system, report.edges) if report.geographic else ShapeSet.from_records(put)
     for group, _ in put.groups if report.crs and not (put.system.stated or report.geographic) else ():
         if isinstance(group, Paths):
             refuse_degrees(contents.info, group.vertices, "shapes")

@@ -58,7 +58,7 @@ class Ids:
         if after is not None:
             least = bisect_right(range(values.missing), id_order(after), key=lambda code: id_order(values.at(code)))
         codes = codes[codes >= least]
-        return by_code[np.sort(codes[by_code[codes] != NO_ROW])[:limit]]
+        return np.asarray(by_code[np.sort(codes[by_code[codes] != NO_ROW])[:limit]])
 
     def lacking(self, rows: Ints) -> Ints:
         """Those of some rows that have no id."""

@@ -9,7 +9,6 @@ Replacing the pointer is the one step that changes which files are served, so a 
 nothing names. Whoever changes a pointer or a log holds the name's lock, and whoever reads a log shares it.
 """
 
-import fcntl
 import os
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -24,6 +23,7 @@ from msgspec.structs import replace
 from geocluster_core.errors import IndexFileError, InputError
 from geocluster_core.results import IndexInfo
 from geocluster_core.runtime.files import replacing, sync_folder
+from geocluster_service.locks import holding
 from geocluster_service.problems import RefusalError
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -94,8 +94,7 @@ class Store:
     def locked(self) -> Iterator[None]:
         """Keep out every other writer, thread or process. Not re-entrant."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / ".lock").open("ab") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with holding(self.folder / ".lock", exclusive=True):
             yield
 
     @contextmanager
@@ -104,8 +103,7 @@ class Store:
         path = self.folder / ".locks" / f"{check_name(name)}{purpose}"
         if not path.parent.is_dir():
             path.parent.mkdir(exist_ok=True)
-        with path.open("ab", buffering=0) as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with holding(path, exclusive=True, wait=wait):
             yield
 
     @contextmanager
@@ -113,8 +111,7 @@ class Store:
         """Wait out a write, which may yet be taken back. This works in a read-only folder."""
         with ExitStack() as held:
             with suppress(FileNotFoundError):
-                lock = held.enter_context((self.folder / ".locks" / check_name(name)).open("rb", buffering=0))
-                fcntl.flock(lock, fcntl.LOCK_SH)
+                held.enter_context(holding(self.folder / ".locks" / check_name(name), exclusive=False))
             yield
 
     def has(self, name: str) -> bool:

@@ -77,7 +77,7 @@ def labelled(records, first=0):
 
 def edits_for(model, spare, random):
     """Shrinking batches, which leave several layers."""
-    for size in (12, 5, 2, 1, 3):
+    for size in (2, 9, 3, 1):
         ids = [list(model)[at] for at in random.permutation(len(model))[: 3 * size]]
         moved = [spare.pop() | {"id": id_} for id_ in ids[:size]]
         patch = {id_: {"lane": "new", "extra": [size]} for id_ in ids[size : 2 * size]}

@@ -18,7 +18,7 @@ from geocluster_core.shapes.crs import Crs
 from geocluster_core.shapes.meeting import meeting_box
 from geocluster_core.shapes.readback import records_of
 from geocluster_core.shapes.sources import Sources
-from geocluster_core.shapes.table import ends_of_records, subset, tabulate
+from geocluster_core.shapes.table import ends_of_records, parts_of, subset, tabulate
 from geocluster_core.storage import format1
 from tests.core import oracle, scenes
 from tests.format1 import write
@@ -52,12 +52,16 @@ GEOMETRIES = [
 ]
 
 
+def tables_of(shapes, hollow):
+    return tabulate(parts_of(shapes, hollow), hollow, 3 if shapes.system.on_earth else shapes.dimensions)
+
+
 def scattered(shapes, hollow=False):
     """Each table's pieces, shuffled and cut in two."""
     tables = []
-    for table in tabulate(shapes, hollow):
-        order = np.random.default_rng(0).permutation(len(table.pieces.rows))
-        tables += [subset(table.pieces, half, ends_of_records(table.pieces)) for half in np.array_split(order, 2)]
+    for table in tables_of(shapes, hollow):
+        order = np.random.default_rng(0).permutation(len(table.rows))
+        tables += [subset(table, half, ends_of_records(table)) for half in np.array_split(order, 2)]
     return tables
 
 
@@ -269,7 +273,7 @@ def test_collections_are_checked_and_no_records_make_an_empty_index():
 
 
 def rows_meeting(shapes, low, high):
-    tables = [table.pieces for table in tabulate(shapes, False)]
+    tables = tables_of(shapes, False)
     return {row for each in tables for row in each.rows[meeting_box(each, shapes.dimensions, shapes.system, low, high)]}
 
 

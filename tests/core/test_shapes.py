@@ -34,10 +34,9 @@ def test_a_bad_record_names_its_row_and_cause(record, message):
         Shapes.from_records([POINT | {"id": "first"}, record])
 
 
-@pytest.mark.parametrize(("records", "message"), [([], "no shapes"), ([None], "null or empty")])
-def test_an_index_needs_a_shape(records, message):
-    with pytest.raises(InputError, match=message):
-        build(records)
+def test_shapes_that_are_all_null_are_refused():
+    with pytest.raises(InputError, match="null or empty"):
+        build([None])
 
 
 def test_array_constructors_equal_records():

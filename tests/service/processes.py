@@ -53,6 +53,10 @@ def geocluster(*arguments, **settings):
     return subprocess.run(command, env=environment(**settings), capture_output=True, text=True, timeout=PATIENCE)
 
 
+def claim_oldest(jobs, attempts):
+    return jobs.claim(attempts, lambda ready: next(iter(ready), None))
+
+
 def is_gone(process):
     """An orphan can stay a zombie, where the first process of a container reaps nothing."""
     try:

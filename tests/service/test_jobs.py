@@ -8,6 +8,7 @@ from geocluster_core import Index, IndexFileError, InputError, Shapes
 from geocluster_service.builds import jobs as jobs_module
 from geocluster_service.builds.jobs import OUTPUT, Jobs, Order, Report
 from geocluster_service.store import Store
+from tests.service.processes import claim_oldest
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +27,7 @@ def submit(jobs, name="a"):
 
 
 def run_next(jobs, report):
-    job, job_folder = jobs.claim(3)
+    job, job_folder = claim_oldest(jobs, 3)
     with job_folder:
         (job_folder.path / OUTPUT).write_text(job.id)
         return jobs.conclude(job.id, report)
@@ -36,10 +37,10 @@ def test_uploads_to_one_name_run_in_turn_and_other_names_go_ahead(jobs, built):
     first, second, other = submit(jobs), submit(jobs), submit(jobs, "b")
     with ExitStack() as running:
         for expected in (first, other):
-            job, job_folder = jobs.claim(3)
+            job, job_folder = claim_oldest(jobs, 3)
             running.enter_context(job_folder)
             assert job.id == expected
-        assert jobs.claim(3) is None
+        assert claim_oldest(jobs, 3) is None
     assert [run_next(jobs, built).id for _ in range(3)] == [first, second, other]
     assert jobs.store.current_path("a").read_text() == second
 
@@ -57,7 +58,7 @@ def test_only_the_current_and_previous_versions_are_kept(jobs, built):
 def test_a_job_whose_worker_keeps_dying_fails_and_frees_its_name(jobs, built):
     doomed, following = submit(jobs), submit(jobs)
     for attempt in (1, 2, 3):
-        job, job_folder = jobs.claim(3)
+        job, job_folder = claim_oldest(jobs, 3)
         with job_folder:
             assert (job.id, job.attempts) == (doomed, attempt)
     assert run_next(jobs, built).id == following
@@ -66,17 +67,17 @@ def test_a_job_whose_worker_keeps_dying_fails_and_frees_its_name(jobs, built):
 
 def test_a_job_published_just_before_a_crash_is_not_built_again(jobs, built):
     submit(jobs)
-    job, job_folder = jobs.claim(3)
+    job, job_folder = claim_oldest(jobs, 3)
     with job_folder:
         (job_folder.path / OUTPUT).touch()
         jobs.store.publish("a", job_folder.path / OUTPUT, job.id, built.info, 1.0)
-    assert jobs.claim(3) is None
+    assert claim_oldest(jobs, 3) is None
     assert (jobs.get(job.id).status, jobs.get(job.id).version) == ("succeeded", 1)
 
 
 def test_a_job_canceled_as_its_build_ends_publishes_nothing(jobs, built):
     submit(jobs)
-    job, job_folder = jobs.claim(3)
+    job, job_folder = claim_oldest(jobs, 3)
     with job_folder:
         jobs.cancel(job.id)
         assert jobs.conclude(job.id, built).status == "canceled"

@@ -16,12 +16,13 @@ from geocluster_service.problems import RefusalError
 from geocluster_service.settings import WorkerSettings
 from geocluster_service.store import Store
 from tests.service import nfs
-from tests.service.processes import build_process, eventually
+from tests.service.processes import build_process, claim_oldest, eventually
 
 ELSEWHERE = """
 import fcntl, sys
 from geocluster_service.builds.jobs import Jobs
 from geocluster_service.store import Store
+from tests.service.processes import claim_oldest
 fcntl.flock = fcntl.lockf
 jobs = Jobs(Store(sys.argv[1]))
 """
@@ -61,7 +62,7 @@ def test_what_an_open_file_leaves_behind_does_not_count_and_is_swept(jobs):
 
 def test_only_uploads_that_are_arriving_waiting_or_being_built_count(jobs):
     canceled = submit(jobs)
-    with jobs.claim(3)[1]:
+    with claim_oldest(jobs, 3)[1]:
         jobs.cancel(canceled)
         with jobs.reserve():
             pass
@@ -78,9 +79,9 @@ def test_no_way_of_ending_leaves_a_folder(jobs):
     submit(jobs)
     jobs.remove_index("a")
     submit(jobs)
-    with jobs.claim(1)[1]:
+    with claim_oldest(jobs, 1)[1]:
         pass
-    assert jobs.claim(1) is None
+    assert claim_oldest(jobs, 1) is None
     assert folders(jobs) == set()
 
     with jobs.reserve():
@@ -91,10 +92,10 @@ def test_no_way_of_ending_leaves_a_folder(jobs):
 
 def test_a_folder_stays_held_whoever_looks_at_it(jobs):
     running = submit(jobs)
-    with jobs.claim(3)[1], jobs.reserve() as arriving:
+    with claim_oldest(jobs, 3)[1], jobs.reserve() as arriving:
         jobs.sweep()
-        assert jobs.claim(3) is None
-        elsewhere(jobs, f"assert jobs.claim(3) is None; jobs.cancel({running!r}); jobs.sweep()")
+        assert claim_oldest(jobs, 3) is None
+        elsewhere(jobs, f"assert claim_oldest(jobs, 3) is None; jobs.cancel({running!r}); jobs.sweep()")
         assert folders(jobs) == {running, arriving.id}
     jobs.sweep()
     assert folders(jobs) == set()

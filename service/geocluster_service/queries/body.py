@@ -18,7 +18,7 @@ from geocluster_service.http.parameters import decoded, from_query_string
 from geocluster_service.queries.batcher import BATCH_RESULTS, Share
 from geocluster_service.settings import Settings
 
-Number = Annotated[int, msgspec.Meta(ge=0, lt=2**63)]
+Number = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 
 class Moment(Options, frozen=True, kw_only=True):

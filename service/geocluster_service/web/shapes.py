@@ -7,6 +7,7 @@ import msgspec
 from fastapi import APIRouter, Query, Response
 from msgspec.structs import asdict
 from pydantic import BaseModel, Field
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from geocluster_core.errors import InputError, LimitError
 from geocluster_core.index import Index
@@ -22,6 +23,15 @@ from geocluster_service.web.routes import TheService, json_response
 router = APIRouter()
 
 MAX_PAGE = 10_000
+
+
+class AnyText(PathConvertor):
+    """An id may hold slashes and line breaks."""
+
+    regex = "(?s:.+)"
+
+
+register_url_convertor("any_text", AnyText())
 
 
 class Listing(BaseModel, extra="forbid"):
@@ -44,7 +54,7 @@ async def list_shapes(service: TheService, name: str, asked: Annotated[Listing, 
     return await asyncio.to_thread(answer)
 
 
-@router.get("/index/{name}/shapes/{id:path}", tags=["shapes"])
+@router.get("/index/{name}/shapes/{id:any_text}", tags=["shapes"])
 async def get_shape(service: TheService, name: str, id: str) -> Response:
     """One shape, as a record that can be put again."""
     index = (await service.catalog.find(name)).index
