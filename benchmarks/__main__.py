@@ -17,6 +17,9 @@ SUITES = {
     "threads": ("queries", "all_cores", None),
     "builds": ("builds", "builds", None),
     "http": ("serving", "http", None),
+    "edits": ("edits", "in_library", 1),
+    "live": ("live", "over_http", None),
+    "fleet": ("fleet", "fleet", None),
     "stalls": ("stalls", "stalls", None),
     "first": ("first_use", "first_use", None),
     "command": ("command", "command", None),
@@ -29,7 +32,7 @@ SUITES = {
 
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all but gpu by default")
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all but gpu and fleet by default")
     parser.add_argument("--data", type=Path, help="a folder with the real inputs; without it, stand-ins are generated")
     parser.add_argument("--only", nargs="+", help="the names of the workloads to run")
     parser.add_argument("--write", action="store_true", help="put the results in docs/; with --only, just those rows")
@@ -42,7 +45,7 @@ def main():
         for result in getattr(import_module(f"benchmarks.{module}"), function)(options):
             report.publish(result, options.write, options.only)
         return
-    for name in options.suites or [name for name in SUITES if name != "gpu"]:
+    for name in options.suites or [name for name in SUITES if name not in ("gpu", "fleet")]:
         cores = sorted(os.sched_getaffinity(0))[: SUITES[name][2]]
         threads = dict.fromkeys(["OMP_NUM_THREADS", "IGL_NUM_THREADS"], str(len(cores)))
         command = ["taskset", "-c", ",".join(map(str, cores)), sys.executable, "-m", "benchmarks"]

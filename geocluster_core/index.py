@@ -42,7 +42,7 @@ class Index:
 
     def __init__(self, contents: Contents, device: str = "auto", threads: int | None = None) -> None:
         self.contents = contents
-        self._placement = Placement(self.forest, self.info, self.places.bounds, device, threads)
+        self._placement = Placement(contents, device, threads)
 
     @property
     def forest(self) -> Forest:
@@ -59,7 +59,7 @@ class Index:
 
     @cached_property
     def _planner(self) -> Planner:
-        return Planner(self.contents.report, self.forest.families, self.contents.unsigned_row)
+        return Planner(self.contents.report, self.contents.families, self.contents.unsigned_row)
 
     @cached_property
     def _filters(self) -> Filters:
@@ -131,12 +131,8 @@ class Index:
         self.check_file()
         contents = revised(self.contents, checked_change(self.contents, put, delete, patch, ttl, now), max_pieces)
         later = type(self).__new__(type(self))
-        later.contents, families = contents, contents.forest.families
-        # An edit rebuilds at most the last layer, and may leave it as it is.
-        kept = contents.layers[: -1 if len(contents.layers) > 1 or not contents.has_build else None]
-        shared = sum(len(layer.forest.trees) for layer in kept)
-        later._placement = self._placement.following(contents.forest, contents.report, contents.places, shared)
-        if families == self.forest.families:
+        later.contents, later._placement = contents, self._placement.following(contents)
+        if contents.families == self.contents.families:
             later._planner = self._planner
         return later
 
@@ -156,7 +152,7 @@ class Index:
         settings = BuildOptions.parse(asdict(contents.options) | options)
         if settings.hollow != contents.options.hollow:
             raise InputError("a compaction cannot change `hollow`: build the index again")
-        check_metric(settings.metric, self.info.on_earth, self.forest.families)
+        check_metric(settings.metric, self.info.on_earth, self.contents.families)
         request = _request(settings, contents.system, self.info.dimensions, sample_queries, recipe, MAX_PIECES, device)
         with progress_bar(progress) as report:
             return type(self)(compacted(contents, request, report), device, threads)
@@ -196,7 +192,7 @@ class Index:
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the whole index, since its file may be gone or replaced by the time that it is read."""
         self.check_file()
-        modules = [family.distance.__module__ for family in self.forest.families]
+        modules = [family.distance.__module__ for family in self.contents.families]
         data = b"".join(index_file.blocks_of(self.contents))
         return _unpickled, (data, modules, self._placement.asked, self._placement.threads)
 
@@ -264,7 +260,7 @@ class Index:
 
     def warm(self) -> None:
         """Compile, or load from the cache, every kernel that a query may need."""
-        check_range(self.places.bounds, self.info.on_earth)
+        check_range(self.contents.places, self.info.on_earth)
         self._filters.load_kernels()
         self._placement.warm()
 

@@ -1,6 +1,7 @@
 """The proven domain, and the local coordinates that keep float32 precise within it."""
 
 import math
+import operator
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,16 +33,21 @@ class Domain:
 
 def domain_around(places: Floats, points: Floats, geographic: bool) -> Domain:
     """From the data's two extreme corners, as places and as points."""
-    low, high = places
-    stretch = np.ones_like(low)
+    # An edit makes a domain too, and for so few numbers plain floats are several times quicker than arrays.
+    (low, high), (least, most) = places.tolist(), points.tolist()
+    axes, stretch = range(len(low)), [1.0] * len(low)
     if geographic:
         stretch[0] = max(math.cos(math.radians((low[1] + high[1]) / 2)), 0.05)
-    longest = max(((high - low) * stretch).max(), 1e-9 * np.abs(places).max(), 1e-30)
-    origin, far = low - MARGIN * longest / stretch, high + MARGIN * longest / stretch
+    largest = [max(abs(low[axis]), abs(high[axis])) for axis in axes]
+    longest = max(*((high[axis] - low[axis]) * stretch[axis] for axis in axes), 1e-9 * max(largest), 1e-30)
+    origin = [low[axis] - MARGIN * longest / stretch[axis] for axis in axes]
+    far = [high[axis] + MARGIN * longest / stretch[axis] for axis in axes]
     if geographic:
-        origin, far = np.maximum(origin, (-180, -90)), np.minimum(far, (180.001, 90.001))
-    scale = stretch / ((far - origin) * stretch).max()
-    size = np.clip(np.ceil((far - origin) * scale * COARSEST) / COARSEST, 1 / COARSEST, 1)
-    frame = frame_of(origin, scale, points.mean(axis=0), geographic)
-    slack = 1e-11 * np.ptp(points, axis=0).max() + 2e-14 * np.abs(points).max() + 1e-37
-    return Domain(frame, size, float(slack), float(1e-12 + 2e-15 * (np.abs(places) * scale).max()))
+        origin, far = list(map(max, origin, (-180, -90))), list(map(min, far, (180.001, 90.001)))
+    widest = max((far[axis] - origin[axis]) * stretch[axis] for axis in axes)
+    scale = [each / widest for each in stretch]
+    cells = [math.ceil((far[axis] - origin[axis]) * scale[axis] * COARSEST) for axis in axes]
+    size = np.array([min(max(count, 1), COARSEST) / COARSEST for count in cells])
+    frame = frame_of(origin, scale, ((a + b) / 2 for a, b in zip(least, most, strict=True)), geographic)
+    slack = 1e-11 * max(map(operator.sub, most, least)) + 2e-14 * max(map(abs, least + most)) + 1e-37
+    return Domain(frame, size, slack, 1e-12 + 2e-15 * max(map(operator.mul, largest, scale)))

@@ -9,6 +9,7 @@ import numpy as np
 from geocluster_core.build.frame import Domain, domain_around
 from geocluster_core.build.hierarchy.branches import branch_out, enclose, mark_single_shapes
 from geocluster_core.runtime.arrays import Floats, Ints
+from geocluster_core.runtime.direct import direct_for
 from geocluster_core.search.proof import blank_critics
 from geocluster_core.search.tree import LEAF, MIXED, Tree, no_hidden_layers
 from geocluster_core.shapes import families
@@ -57,7 +58,8 @@ def walkable(given: TreeInput, domain: Domain) -> tuple[Tree, Ints]:
     frame, leaf = domain.frame, round(min(max(LEAF_COST / given.cost, SMALLEST_LEAF), LARGEST_LEAF))
     order, branches = branch_out(given.extents.centres, leaf, frame.origin)
     pieces, count = reordered(given.pieces, order), len(order)
-    boxes = enclose(branches, pieces, probe_like(len(frame.origin), given.geographic), frame.anchor, domain.slack)
+    space = len(frame.origin), given.geographic
+    boxes = direct_for(enclose, type(pieces), *space)(branches, pieces, probe_like(*space), frame.anchor, domain.slack)
     if not pieces.one_each:
         mark_single_shapes(branches, pieces.rows)
     if given.family and not given.family.boxed:

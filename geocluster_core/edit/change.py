@@ -74,10 +74,13 @@ def _shapes(contents: Contents, put: Any) -> ShapeSet:
 def _put_ids(shapes: ShapeSet, next_id: int | None) -> tuple[list[Id], int | None]:
     """An index goes by numbers until it is given an id that is text."""
     given: list[Any] = shapes.ids or [None] * len(shapes)
-    types = set(map(type, given))
-    if next_id is not None:
-        next_id = None if str in types else max(next_id, 1 + max(filter(None, given), default=-(0 not in given)))
-    if type(None) not in types:
+    named = [id_ for id_ in given if id_ is not None] if None in given else given
+    if next_id is not None and named:
+        try:
+            next_id = max(next_id, max(named) + 1)
+        except TypeError:
+            next_id = None
+    if len(named) == len(given):
         return given, next_id
     if next_id is None:
         raise InputError("it needs an id, by which later edits can name it", given.index(None))

@@ -20,7 +20,7 @@ from geocluster_core.search.forest import Forest
 from geocluster_core.search.living import NONE_STORED, WORD
 from geocluster_core.shapes import rims
 from geocluster_core.shapes.labels import Properties
-from geocluster_core.shapes.stock import Stock
+from geocluster_core.shapes.stock import NO_EXPIRIES, Stock
 from geocluster_core.shapes.table import check_piece_count, tabulate
 from geocluster_core.storage.contents import Contents, Load, load_of
 from geocluster_core.storage.labels import NO_ROW
@@ -50,7 +50,7 @@ def revised(contents: Contents, change: Change, max_pieces: int) -> Contents:
 
     new = []
     if change.put:
-        expiries = np.nan_to_num(change.expiries[:puts], nan=math.inf, posinf=math.inf)
+        expiries = _or_else(change.expiries[:puts], NO_EXPIRIES) if len(change.expiries) else NO_EXPIRIES
         new.append(Rows(Stock.of(change.put, contents.report.hollow)._replace(expiries=expiries), numbers[:puts]))
     if patches:
         new.append(Rows(_patched(contents, change, rows[puts : puts + patches]), numbers[puts:]))

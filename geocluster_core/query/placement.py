@@ -4,8 +4,8 @@ import math
 import threading
 import time
 import warnings
-from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -16,11 +16,12 @@ from geocluster_core.query.cpu import CpuWorker
 from geocluster_core.query.engine import Columns
 from geocluster_core.query.plan import Plan
 from geocluster_core.query.request import Request
-from geocluster_core.results import Array, IndexInfo, on_host
+from geocluster_core.results import Array, on_host
 from geocluster_core.runtime import devices
 from geocluster_core.runtime.arrays import Floats
 from geocluster_core.search.filter import PieceFilter
 from geocluster_core.search.forest import Forest
+from geocluster_core.storage.contents import Contents
 
 if TYPE_CHECKING:
     from geocluster_core.query.gpu.worker import GpuWorker
@@ -41,23 +42,26 @@ def open_worker(forest: Forest, device: str) -> "GpuWorker":
 class Placement:
     """With "auto", the forest goes to the GPU on `warm`, for a tensor, or once the CPU has worked for long enough."""
 
-    def __init__(self, forest: Forest, info: IndexInfo, bounds: Floats, device: str, threads: int | None) -> None:
-        self.asked, self.threads = devices.checked_device(device), threads
-        self._forest, self._info, self._cpu = forest, info, CpuWorker(forest, info, bounds, threads)
-        self._bounds = bounds
+    def __init__(self, contents: Contents, device: str, threads: int | None) -> None:
+        self.asked, self.threads, self._contents = devices.checked_device(device), threads, contents
         self._gpu: GpuWorker | None = None
         self._undecided, self._lock, self._cpu_seconds = self.asked == "auto", threading.Lock(), 0.0
         # The least batch that goes to the GPU, for walks and for descents.
         self._gpu_from = [math.inf] * 2
         if self.asked.startswith("cuda"):
-            self._adopt(open_worker(forest, self.asked), [0, 0])
+            self._adopt(open_worker(contents.forest, self.asked), [0, 0])
 
-    def following(self, forest: Forest, info: IndexInfo, bounds: Floats, shared: int) -> Self:
-        """For a forest whose first `shared` trees are this one's. What was decided holds, and those stay uploaded."""
-        later = copy(self)
-        later._forest, later._info, later._bounds, later._lock = forest, info, bounds, threading.Lock()
-        later._cpu = CpuWorker(forest, info, bounds, self.threads)
-        later._gpu = later._gpu and later._gpu.following(forest, shared)
+    @cached_property
+    def _cpu(self) -> CpuWorker:
+        return CpuWorker(self._contents.forest, self._contents.report, self._contents.places, self.threads)
+
+    def following(self, contents: Contents) -> Self:
+        """For the next revision. What was decided holds, and the trees that it inherits stay uploaded."""
+        later = type(self)(contents, "cpu", self.threads)
+        # The flag is read first, since `_decide` clears it last.
+        later.asked, later._undecided, later._cpu_seconds = self.asked, self._undecided, self._cpu_seconds
+        if self._gpu:
+            later._gpu, later._gpu_from = self._gpu.following(contents.forest, contents.inherited_trees), self._gpu_from
         return later
 
     @property
@@ -91,9 +95,9 @@ class Placement:
             self._gpu.load_kernels(self._sample(1, k=1))
 
     def _sample(self, count: int, k: int) -> Request:
-        low, high = self._bounds
+        low, high = self._contents.places
         points = np.random.default_rng(0).uniform(low, high, (count, len(low)))
-        return Request(points, Plan.of(QueryOptions(k=k), self._info), PieceFilter())
+        return Request(points, Plan.of(QueryOptions(k=k), self._contents.report), PieceFilter())
 
     def _adopt(self, worker: "GpuWorker", least_batches: list[float]) -> None:
         self._gpu, self._gpu_from = worker, least_batches
@@ -104,7 +108,7 @@ class Placement:
         with self._lock:
             if self._undecided and not devices.why_no_gpu():
                 try:
-                    worker = open_worker(self._forest, "cuda")
+                    worker = open_worker(self._contents.forest, "cuda")
                     worker.load_kernels(self._sample(1, k=1))
                     self._adopt(worker, [self._crossover(worker, k) for k in (2, 1)])
                 except Exception as error:
@@ -116,7 +120,7 @@ class Placement:
             request = self._sample(count, k)
             theirs, gpu_time = _timed(worker, request)
             ours, cpu_time = _timed(self._cpu, request)
-            slack = 1e-9 * np.abs(request.points).max() + 1e-6 * self._info.on_earth
+            slack = 1e-9 * np.abs(request.points).max() + 1e-6 * self._contents.report.on_earth
             if not np.allclose(theirs, ours, rtol=1e-9, atol=slack):
                 raise DeviceError("its answers differ from the CPU's")
             if gpu_time < cpu_time:

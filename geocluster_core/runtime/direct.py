@@ -22,3 +22,11 @@ class Direct:
         if self._code is None:
             self._code = code_for(self._function, *arguments)
         return self._code(*arguments)
+
+
+_BY_SORT: dict[tuple[Any, ...], Direct] = {}
+
+
+def direct_for(function: Any, *sort: Any) -> Direct:
+    """A `Direct` for all calls whose arguments' types `sort` decides."""
+    return _BY_SORT.get((function, sort)) or _BY_SORT.setdefault((function, sort), Direct(function))

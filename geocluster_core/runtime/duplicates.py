@@ -18,7 +18,7 @@ def first_equal(numbers: Ints, groups: Ints) -> Ints:
 
 
 @kernel
-def _mix(mixed: int, number: int) -> int:
+def mix(mixed: int, number: int) -> int:
     product = unsigned(mixed ^ number) * unsigned(MIXER)
     return signed(product ^ product >> unsigned(32))
 
@@ -30,10 +30,10 @@ def _look_up(numbers: Ints, groups: Ints, salt: int) -> Ints:
         size *= 2
     table, firsts = np.full(size, -1, np.int32), np.empty(len(groups), np.int64)
     for row in range(len(groups)):
-        mixed = _mix(salt, groups[row])
+        mixed = mix(salt, groups[row])
         for number in numbers[row]:
-            mixed = _mix(mixed, number)
-        place, same = _mix(mixed, 0), False
+            mixed = mix(mixed, number)
+        place, same = mix(mixed, 0), False
         while not same:
             place = (place + 1) & (size - 1)
             first = table[place] = row if table[place] < 0 else table[place]

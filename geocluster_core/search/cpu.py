@@ -45,7 +45,7 @@ def _code_for(*sort: object) -> dict[Search, Direct]:
     return {key: Direct(function) for key, function in (LOOPS | {other: other for other in others}).items()}
 
 
-def sort_of(tree: Tree) -> tuple[object, ...]:
+def sort_of(tree: Tree) -> tuple[Any, ...]:
     """Trees of one sort have the same types in compiled code."""
     return type(tree.pieces), type(tree.frame), len(tree.frame.origin)
 

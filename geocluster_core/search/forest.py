@@ -77,11 +77,11 @@ class Forest:
         """How many trees come before the added ones."""
         return len(self.trees) - self.added
 
-    @property
+    @cached_property
     def pieces(self) -> int:
         return sum(len(tree.pieces.rows) for tree in self.trees)
 
-    @property
+    @cached_property
     def families(self) -> list[Family]:
         return [family for form in {type(tree.pieces): None for tree in self.trees} if (family := of_form(form))]
 

@@ -3,7 +3,6 @@
 Handing over a tree's arrays takes longer than a descent, so here they are handed over once, and a tree takes one call.
 """
 
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -13,7 +12,7 @@ from numba.experimental import structref
 
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.runtime.deadline import check_in_time
-from geocluster_core.runtime.direct import Direct
+from geocluster_core.runtime.direct import Direct, direct_for
 from geocluster_core.runtime.jit import allocating, compiled
 from geocluster_core.search.batch import NO_MATCH, Batch, Settings, first_reach
 from geocluster_core.search.collect import Kept
@@ -25,7 +24,7 @@ from geocluster_core.search.living import Living
 from geocluster_core.search.loops import loop_of
 from geocluster_core.search.proof import Proof, proof_of_nothing
 from geocluster_core.search.route import finish_point, renumber_point
-from geocluster_core.search.tree import Tree
+from geocluster_core.search.tree import EarthFrame, Frame, Tree
 from geocluster_core.search.walk import walk_nearest
 
 # From this many points on, a descent is quicker in tiles.
@@ -81,27 +80,27 @@ def _search(
             renumber_point(held.living, batch, point)
 
 
-@cache
-def _code_for(*sort: object) -> tuple[Direct, Direct]:
-    return Direct(_hold), Direct(_search)
-
-
 _NO_HITS, _NO_REACHES = np.empty((0, 1), np.int64), np.empty(0)
+
+
+def _held(forest: Forest, number: int) -> tuple[Direct, Any, bool]:
+    """A tree's code, the tree as that takes it, and whether it has a proof."""
+    tree, proof, ends = forest.trees[number], forest.proofs[number], (number == 0, number == len(forest.trees) - 1)
+    hold, search = direct_for(_hold, *sort_of(tree)), direct_for(_search, *sort_of(tree))
+    return search, hold(tree, proof or _no_proof(*sort_of(tree)[1:]), forest.living, *ends), proof is not None
+
+
+@cache
+def _no_proof(frame: type[Frame], axes: int) -> Proof:
+    """It is never followed, but compiled code needs its type."""
+    return proof_of_nothing(frame((0.0,) * axes, (0.0,) * axes, (0.0,) * (3 if frame is EarthFrame else axes)))
 
 
 class Handful:
     """Every point visits every tree."""
 
     def __init__(self, forest: Forest) -> None:
-        self._trees: Sequence[tuple[Direct, Any, bool]] = [
-            self._held(forest, number) for number in range(len(forest.trees))
-        ]
-
-    @staticmethod
-    def _held(forest: Forest, number: int) -> tuple[Direct, Any, bool]:
-        tree, proof = forest.trees[number], forest.proofs[number]
-        (hold, search), ends = _code_for(*sort_of(tree)), (number == 0, number == len(forest.trees) - 1)
-        return search, hold(tree, proof or proof_of_nothing(tree.frame), forest.living, *ends), proof is not None
+        self._trees = [_held(forest, number) for number in range(len(forest.trees))]
 
     def nearest(
         self, points: Floats, k: int, settings: Settings, allowed: PieceFilter, descends: bool, deadline: Floats

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geocluster_core.runtime.arrays import Floats
+from geocluster_core.runtime.direct import direct_for
 from geocluster_core.runtime.jit import compiled, kernel
 from geocluster_core.shapes.earth import EQUATOR, RADIANS, earth_only, locate, place_of, places_of
 from geocluster_core.shapes.fills import are_fills, fill_extent, is_fill
@@ -95,7 +96,9 @@ def probe_like(dimensions: int, geographic: bool) -> Probe:
 
 def extents_of(pieces: Pieces, dimensions: int, geographic: bool) -> Extents:
     centres = np.empty((len(pieces.rows), dimensions))
-    points = _measure(pieces, probe_like(dimensions, geographic), centres)
+    points = direct_for(_measure, type(pieces), dimensions, geographic)(
+        pieces, probe_like(dimensions, geographic), centres
+    )
     if not geographic:
         return Extents(centres, points, points)
     ends = places_of(pieces.geometry[~are_fills(pieces.kinds), :BULGE].reshape(-1, 3))

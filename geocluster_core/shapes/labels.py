@@ -27,6 +27,10 @@ def _column(values: Any, count: int, name: str) -> list[Any]:
 
 def checked_ids(ids: Any, count: int) -> list[Id | None] | None:
     """Ids that are unique but for None, or None if none was given."""
+    if isinstance(ids, np.ndarray) and ids.dtype.kind in "iu" and ids.shape == (count,) and count:
+        ordered, listed = np.sort(ids), list[Id | None](ids.tolist())
+        if (ordered[1:] != ordered[:-1]).all():
+            return listed
     given = _column(list(ids) if isinstance(ids, range) else ids, count, "ids")
     if (types := set(map(type, given))) <= {type(None)}:
         return None

@@ -8,11 +8,10 @@ import numpy as np
 from geocluster_core.errors import LimitError
 from geocluster_core.runtime.arrays import Floats, Ints, spread, starts_of
 from geocluster_core.shapes.families import Family
-from geocluster_core.shapes.fills import are_fills
 from geocluster_core.shapes.forms import NO_RINGS, Pieces, form_for
 from geocluster_core.shapes.groups.custom import CustomShapes
 from geocluster_core.shapes.groups.group import Block
-from geocluster_core.shapes.kinds import CELL, FAMILY, KINDS, POINT, SEGMENT, TRIANGLE, Kind
+from geocluster_core.shapes.kinds import CELL, FAMILY, FILL, KINDS, POINT, SEGMENT, TRIANGLE, Kind
 from geocluster_core.shapes.metrics import L2
 from geocluster_core.shapes.shape_set import ShapeSet
 
@@ -46,8 +45,11 @@ def tabulate(parts: Sequence[Part], hollow: bool, axes: int, first: int = 0) -> 
     """A table of the built-in shapes, if there are any, and then one for each family. Rows count from `first`."""
     sorts: dict[Family | None, list[tuple[Block, int]]] = {None: []}
     for family, block, shift in parts:
-        sorts.setdefault(family, []).append((block, first + shift))
-    return [_table(blocks, family, hollow, axes) for family, blocks in sorts.items() if blocks]
+        sorts.setdefault(family, []).append((block, shift))
+    tables = [_table(blocks, family, hollow, axes) for family, blocks in sorts.items() if blocks]
+    for pieces in tables if first else ():
+        np.add(pieces.rows, first, out=pieces.rows)
+    return tables
 
 
 def _table(blocks: list[tuple[Block, int]], family: Family | None, hollow: bool, axes: int) -> Pieces:
@@ -72,27 +74,35 @@ def _table(blocks: list[tuple[Block, int]], family: Family | None, hollow: bool,
         geometry[points, 2:4], kinds[points], turns[points] = geometry[points, :2], KINDS.index(SEGMENT), 1
     form = family.form if family else form_for(present, axes)
     pieces = form(geometry, kinds, rows, parts, turns, along, np.concatenate(rings))
-    return flagged(pieces, hollow, one_each=bool(np.bincount(rows - rows.min()).max() == 1))
+    return flagged(pieces, hollow, one_each=bool(np.count_nonzero(np.bincount(rows)) == count))
 
 
 def flagged(pieces: Pieces, hollow: bool, one_each: bool) -> Pieces:
     """With the flags that follow from the columns, and these two."""
-    shells = bool(pieces.turns[pieces.kinds == KINDS.index(TRIANGLE)].any())
+    codes, triangle = _codes_among(pieces.kinds), KINDS.index(TRIANGLE)
+    shells = triangle in codes and bool(pieces.turns[pieces.kinds == triangle].any())
     return pieces._replace(
-        has_fills=bool(are_fills(pieces.kinds).any()), has_shells=shells, hollow=hollow, one_each=one_each
+        has_fills=FILL in codes or CELL in codes, has_shells=shells, hollow=hollow, one_each=one_each
     )
+
+
+def _codes_among(codes: Ints) -> dict[int, int]:
+    """Each that occurs, and how often."""
+    if len(codes) and not np.count_nonzero(codes != codes[0]):
+        return {int(codes[0]): len(codes)}
+    counts = ((code, int(np.count_nonzero(codes == code))) for code in range(CELL, len(KINDS)))
+    return {code: count for code, count in counts if count}
 
 
 def kinds_among(codes: Ints) -> set[Kind]:
     """The built-in kinds that some pieces have."""
-    least, most = max(int(codes.min(initial=len(KINDS))), 0), int(codes.max(initial=-1))
-    return {kind for code, kind in enumerate(KINDS[: most + 1]) if code >= least and code in codes}
+    return {kind for code in _codes_among(codes) for kind in KINDS[code : code + 1] if code >= 0}
 
 
 def mean_cost(pieces: Pieces, metric: int) -> float:
     """Roughly the nanoseconds of one distance."""
-    costs = np.array([kind.cost for kind in KINDS])[pieces.kinds[~are_fills(pieces.kinds)]]
-    return float(costs.mean()) * (1 if metric == L2 else 2)
+    counts = {KINDS[code]: count for code, count in _codes_among(pieces.kinds).items() if code >= 0}
+    return sum(kind.cost * count for kind, count in counts.items()) / sum(counts.values()) * (1 if metric == L2 else 2)
 
 
 def reordered(pieces: Pieces, order: Ints) -> Pieces:

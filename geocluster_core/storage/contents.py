@@ -15,6 +15,7 @@ from geocluster_core.search.forest import Forest
 from geocluster_core.search.living import NONE_STORED, Living
 from geocluster_core.shapes import rims
 from geocluster_core.shapes.crs import Crs
+from geocluster_core.shapes.families import Family
 from geocluster_core.storage.container import Mapped
 from geocluster_core.storage.layer import Layer
 from geocluster_core.storage.roster import Register
@@ -60,6 +61,16 @@ class Contents:
     def system(self) -> Crs:
         return system_of(self.report)
 
+    @property
+    def families(self) -> list[Family]:
+        return list({family: None for layer in self.layers for family in layer.forest.families})
+
+    @property
+    def inherited_trees(self) -> int:
+        """How many of the first trees are surely those of the revision before. An edit makes only the last layer."""
+        kept = self.layers if self.has_build and len(self.layers) == 1 else self.layers[:-1]
+        return sum(len(layer.forest.trees) for layer in kept)
+
     @cached_property
     def forest(self) -> Forest:
         first, *later = (layer.forest for layer in self.layers)
@@ -85,7 +96,7 @@ class Contents:
             shapes=int(self.living.before[-1]),
             empty_shapes=sum(load.empty for load in self.loads),
             pieces=sum(load.pieces for load in self.loads),
-            family=",".join(family.name for family in self.forest.families) or None,
+            family=",".join(family.name for family in self.families) or None,
             bounds=self.system.from_places(self.places).tolist(),
             properties=list({name: None for layer in layers for name in layer.properties}),
             trees=len(self.forest.trees),
@@ -112,8 +123,9 @@ class Contents:
 
     def by_layer(self, rows: Ints) -> Iterator[tuple[int, Ints, Ints]]:
         """For some stored rows: the number of each layer that has any, their places, and its own rows for them."""
+        numbers = np.searchsorted([layer.first for layer in self.layers], rows, "right")
         for number, layer in enumerate(self.layers if len(rows) else ()):
-            if len(places := np.flatnonzero((rows >= layer.first) & (rows < layer.stop))):
+            if len(places := (numbers == number + 1).nonzero()[0]):
                 yield number, places, rows[places] - layer.first
 
 

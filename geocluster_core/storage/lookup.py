@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geocluster_core.runtime.arrays import Ints, objects
+from geocluster_core.shapes.labels import Id
 from geocluster_core.storage.contents import Contents
 from geocluster_core.storage.labels import NO_ROW, Ids
 from geocluster_core.storage.layer import Layer
@@ -17,8 +18,14 @@ def spells_an_integer(id_: Any) -> bool:
     return isinstance(id_, str) and bool(re.fullmatch("0|-?[1-9][0-9]{0,99}", id_))
 
 
+def _as_id(value: Any) -> Id | None:
+    if type(value) is float and value.is_integer():
+        return int(value)
+    return value if type(value) in (str, int) else None
+
+
 def stored_rows(contents: Contents, ids: Sequence[Any], numbers: Ints | None = None) -> Ints:
-    """The stored row of each living id, or `NO_ROW`. Ids are strings, numbers or None; `numbers` are the roster's."""
+    """The stored row of each living id, or `NO_ROW`. `numbers` are those that the roster has for them."""
     register = contents.register
     rows = register.rows_of(register.roster.find(ids) if numbers is None else numbers)
     for layer in contents.layers:
@@ -31,10 +38,10 @@ def stored_rows(contents: Contents, ids: Sequence[Any], numbers: Ints | None = N
 
 def rows_to_exclude(contents: Contents, given: Sequence[Any]) -> Ints:
     """As `stored_rows`, for any JSON values. Text that is no id may spell an integer that is."""
-    ids = [id_ if type(id_) in (str, int, float) else None for id_ in given]
+    ids = list(given) if set(map(type, given)) <= {str, int, type(None)} else list(map(_as_id, given))
     rows = stored_rows(contents, ids)
     if spelled := [at for at in np.flatnonzero(rows == NO_ROW).tolist() if spells_an_integer(ids[at])]:
-        rows[spelled] = stored_rows(contents, [int(given[at]) for at in spelled])
+        rows[spelled] = stored_rows(contents, [int(str(ids[at])) for at in spelled])
     return rows
 
 

@@ -2,45 +2,66 @@
 
 import threading
 from collections.abc import Sequence
-from itertools import count, repeat
+from contextlib import suppress
+from itertools import repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from geocluster_core.runtime.arrays import Ints, objects
+from geocluster_core.runtime.integer_table import ABSENT, IntegerTable
 from geocluster_core.shapes.labels import Id
 from geocluster_core.storage.labels import NO_ROW
 
 # The number of None, and of any id that has none.
-NOBODY = 0
+NOBODY = ABSENT
+
+
+def _fits_64_bits(id_: Id | None) -> bool:
+    return type(id_) is int and -(2**63) <= id_ < 2**63
 
 
 class Roster:
     """It only grows, and says nothing of what is alive. So every revision of an index, on any branch, can share it."""
 
     def __init__(self) -> None:
-        self._numbers: dict[Id | None, int] = {None: NOBODY}
-        self._ids, self._lock = np.empty(1, object), threading.Lock()
+        # A dict takes several cache misses for each id, so integers have a table that takes one.
+        self._integers, self._others = IntegerTable(), dict[Id | None, int]()
+        self._ids, self._count, self._lock = np.empty(1, object), 1, threading.Lock()
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return self._count
 
-    def find(self, ids: Sequence[Any]) -> Ints:
-        return np.fromiter(map(self._numbers.get, ids, repeat(NOBODY)), np.int64, len(ids))
+    def find(self, ids: Sequence[Id | None]) -> Ints:
+        with self._lock:
+            return self._find(ids)
 
     def enrol(self, ids: Sequence[Id | None]) -> Ints:
-        """As `find`, after numbering the ids that are new."""
-        if (numbers := self.find(ids)).all():
-            return numbers
+        """As `find`, after numbering the ids that are new. But for None, they are distinct."""
         with self._lock:
-            unknown = [ids[at] for at in np.flatnonzero(numbers == NOBODY).tolist()]
-            new, first = [id_ for id_ in dict.fromkeys(unknown) if id_ not in self._numbers], len(self)
-            if first + len(new) > len(self._ids):
-                self._ids = np.concatenate([self._ids, np.empty(first + len(new), object)])
-            self._ids[first : first + len(new)] = objects(new)
-            self._numbers.update(zip(new, count(first), strict=False))
-        numbers[numbers == NOBODY] = self.find(unknown)
+            if (numbers := self._find(ids)).all():
+                return numbers
+            places = [at for at in np.flatnonzero(numbers == NOBODY).tolist() if ids[at] is not None]
+            new, first, stop = objects([ids[at] for at in places]), self._count, self._count + len(places)
+            if stop > len(self._ids):
+                self._ids = np.concatenate([self._ids, np.empty(stop, object)])
+            self._ids[first:stop], numbers[places], self._count = new, (given := np.arange(first, stop)), stop
+            fits = np.fromiter(map(_fits_64_bits, new), bool, len(new))
+            self._integers.add(new[fits].astype(np.int64), given[fits])
+            self._others.update(zip(new[~fits].tolist(), given[~fits].tolist(), strict=True))
+            return numbers
+
+    def _find(self, ids: Sequence[Id | None]) -> Ints:
+        if int not in (types := set(map(type, ids))):
+            return np.fromiter(map(self._others.get, ids, repeat(NOBODY)), np.int64, len(ids))
+        if len(types) == 1:
+            with suppress(OverflowError):
+                return self._integers.find(np.fromiter(ids, np.int64, len(ids)))
+        given, fits = objects(ids), np.fromiter(map(_fits_64_bits, ids), bool, len(ids))
+        numbers = np.empty(len(ids), np.int64)
+        numbers[fits] = self._integers.find(given[fits].astype(np.int64))
+        numbers[~fits] = [self._others.get(id_, NOBODY) for id_ in given[~fits]]
         return numbers
 
     def ids_of(self, numbers: Ints) -> NDArray[Any]:
