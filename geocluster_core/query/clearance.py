@@ -3,8 +3,8 @@
 A point whose matches in the other trees are nearer than that has its answer already.
 """
 
-import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,13 @@ from geocluster_core.query.plan import Plan
 from geocluster_core.query.request import Request
 from geocluster_core.results import IndexInfo
 from geocluster_core.runtime.arrays import Floats, Ints
+from geocluster_core.runtime.direct import direct_for
 from geocluster_core.runtime.jit import compiled, unsigned
 from geocluster_core.search.cpu import CpuDriver
 from geocluster_core.search.filter import PieceFilter
 from geocluster_core.search.forest import Forest
-from geocluster_core.shapes.vectors import Vector
+from geocluster_core.shapes.metrics import L2, METRICS, norm_of
+from geocluster_core.shapes.vectors import Vector, add, multiply, read, scale, subtract, uniform, unit
 
 CELLS_PER_PIECE, FEWEST_CELLS, MOST_CELLS = 256, 1 << 12, 1 << 19
 # The grid reaches this share of the data's longest side beyond it.
@@ -27,7 +29,19 @@ MARGIN = 0.05
 DEGREE = 111_700.0
 # Covers float32, and how far the Earth's distances may stray from a true metric.
 SAFETY = 0.999
-NORMS = {"l1": 1, "l2": 2, "linf": math.inf}
+# A share of a cell that is more than rounding can move a point.
+ROUNDING = 0.01
+
+
+class Grid(NamedTuple):
+    # From each cell's centre to the nearest added shape.
+    clearances: Floats
+    metric: int
+    # For each axis: where the cells start, how many make a unit, how many there are, and at most how long one is.
+    low: Vector
+    scale: Vector
+    counts: Vector
+    lengths: Vector
 
 
 def cells_for(forest: Forest) -> int:
@@ -51,18 +65,19 @@ class Clearance:
         added = zip(forest.trees[forest.routed :], forest.proofs[forest.routed :], strict=True)
         alone = replace(Forest(forest.dimensions, forest.geographic).with_trees(added), added=forest.added - 1)
         found = engine.answer(CpuDriver(alone, threads), Request(centres, _plan_for(info), PieceFilter()))
-        radius = np.linalg.norm(steps / 2, NORMS[info.metric]) * (DEGREE if info.on_earth else 1)
-        self._least = (SAFETY * found["distances"][:, 0] - radius / SAFETY).astype(np.float32)
-        self._grid = tuple(low.tolist()), tuple((1 / steps).tolist()), tuple(counts.astype(float).tolist())
+        lengths = steps * (DEGREE if info.on_earth else 1) / SAFETY
+        vectors = (tuple(map(float, vector)) for vector in (low, 1 / steps, counts, lengths))
+        self._grid = Grid((SAFETY * found["distances"][:, 0]).astype(np.float32), METRICS[info.metric], *vectors)
 
     def disturbed(self, points: Floats, distances: Floats, limit: float) -> Ints:
         """The points for which an added shape may be as near as their last match, and within the limit."""
-        return _disturbed(points, distances, limit, self._least, *self._grid)
+        chosen: Ints = direct_for(_disturbed, len(self._grid.low))(self._grid, points, distances, limit)
+        return chosen
 
 
 def load_kernel(dimensions: int) -> None:
-    ones = (1.0,) * dimensions
-    _disturbed(np.empty((0, dimensions)), np.empty((0, 1)), 0.0, np.empty(0, np.float32), ones, ones, ones)
+    grid = Grid(np.empty(0, np.float32), L2, *[(1.0,) * dimensions] * 4)
+    _disturbed(grid, np.empty((0, dimensions)), np.empty((0, 1)), 0.0)
 
 
 def _plan_for(info: IndexInfo) -> Plan:
@@ -70,16 +85,19 @@ def _plan_for(info: IndexInfo) -> Plan:
 
 
 @compiled
-def _disturbed(
-    points: Floats, distances: Floats, limit: float, least: Floats, low: Vector, scale: Vector, counts: Vector
-) -> Ints:
+def _disturbed(grid: Grid, points: Floats, distances: Floats, limit: float) -> Ints:
+    """A point's clearance is at least its cell's, less its way from the cell's centre."""
     chosen, count = np.empty(len(points), np.int64), 0
     for point in range(len(points)):
-        cell, inside = 0, True
-        for axis in range(len(low)):
-            position = (points[point, axis] - low[axis]) * scale[axis]
-            inside &= (position >= 0) & (position < counts[axis])
-            cell = cell * int(counts[axis]) + int(min(max(position, 0.0), counts[axis] - 1))
+        position = multiply(subtract(read(points[point], 0, grid.low), grid.low), grid.scale)
+        cell, inside, way = 0, True, uniform(0.0, position)
+        for axis in range(len(position)):
+            inside &= (position[axis] >= 0) & (position[axis] < grid.counts[axis])
+            step = int(min(max(position[axis], 0.0), grid.counts[axis] - 1))
+            cell = cell * int(grid.counts[axis]) + step
+            way = add(way, scale(unit(axis, way), position[axis] - step - 0.5))
+        reach = min(distances[point, distances.shape[1] - 1], limit)
+        reach += norm_of(multiply(way, grid.lengths), grid.metric) + ROUNDING * grid.lengths[0]
         chosen[unsigned(count)] = point
-        count += not inside & (min(distances[point, distances.shape[1] - 1], limit) < least[unsigned(cell)])
+        count += not inside & (reach < grid.clearances[unsigned(cell)])
     return chosen[:count]

@@ -17,13 +17,14 @@ from geocluster_core.search.handful import HANDFUL, Handful
 # Where added shapes are among the matches of more than this share of the points, too many would be asked twice.
 MOST_DISTURBED = 0.15
 # In smaller batches, calls cost more than the clearance saves.
-CLEARED_FROM = 1024
+CLEARED_FROM = 256
 
 
 class CpuWorker:
     def __init__(self, forest: Forest, info: IndexInfo, bounds: Floats, threads: int | None) -> None:
         self._driver, self._info, self._bounds = CpuDriver(forest, threads), info, bounds
-        self._handful_under, self._points_seen = HANDFUL if forest.trees and forest.routed <= 1 else 0, 0
+        # Each tree adds to the cost of the calls that a handful is spared.
+        self._handful_under, self._points_seen = HANDFUL * len(forest.trees) * (forest.routed <= 1), 0
 
     @cached_property
     def _handful(self) -> Handful:
@@ -42,20 +43,23 @@ class CpuWorker:
         self.run(example)
 
     def run(self, request: Request, max_results: int | None = None) -> Columns:
+        if not (self._driver.forest.added and self._gains_from_clearance(request)):
+            return self._in_every_tree(request, max_results)
+        (older, clearance), points = self._shortcut, request.points
+        columns = engine.answer(older, request)
+        again = clearance.disturbed(points, columns["distances"], request.plan.limit)
+        some = replace(request, points=points.take(again, axis=0), allowed=for_points(request.allowed, again))
+        for name, column in self._in_every_tree(some, None).items():
+            columns[name][again] = column
+        return columns
+
+    def _in_every_tree(self, request: Request, max_results: int | None) -> Columns:
         points, plan = request.points, request.plan
         if plan.one_step and len(points) < self._handful_under:
             return self._handful.nearest(
                 points, plan.options.k, plan.settings, request.allowed, plan.descends, request.deadline
             )
-        if not (self._driver.forest.added and self._gains_from_clearance(request)):
-            return engine.answer(self._driver, request, max_results)
-        older, clearance = self._shortcut
-        columns = engine.answer(older, request)
-        again = clearance.disturbed(points, columns["distances"], plan.limit)
-        some = replace(request, points=points.take(again, axis=0), allowed=for_points(request.allowed, again))
-        for name, column in engine.answer(self._driver, some).items():
-            columns[name][again] = column
-        return columns
+        return engine.answer(self._driver, request, max_results)
 
     def _gains_from_clearance(self, request: Request) -> bool:
         """The grid is made only once this forest has been asked about as many points as the grid has cells."""

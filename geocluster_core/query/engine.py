@@ -14,7 +14,7 @@ from geocluster_core.search.collect import Kept
 from geocluster_core.search.describe import Details, describe
 from geocluster_core.search.driver import Driver, Sink
 from geocluster_core.search.learned import follow_critics
-from geocluster_core.search.route import finish, renumber
+from geocluster_core.search.route import RUN, finish, renumber
 from geocluster_core.search.ties import PIECE_MASK
 from geocluster_core.search.walk import walk_nearest
 
@@ -31,9 +31,10 @@ def answer(driver: Driver, request: Request, max_results: int | None = None) -> 
 
 
 def _renumber(driver: Driver, request: Request, rows: Array, distances: Array) -> None:
-    rows, distances = (column if column.ndim == 2 else column.reshape(-1, 1) for column in (rows, distances))
-    batch = Batch(request.points, *request.plan.settings, rows, distances, rows[:0], driver.no_reaches)
-    driver.sweep(renumber, batch, 0, None if len(rows) == len(request) else driver.numbers(len(rows)))
+    """A run of rows at a time, whichever points they are of."""
+    flat, distances = rows.reshape(-1, 1), distances.reshape(-1, 1)
+    batch = Batch(request.points, *request.plan.settings, flat, distances, flat[:0], driver.no_reaches)
+    driver.sweep(renumber, batch, 0, driver.numbers(-(-len(flat) // RUN)))
 
 
 def _nearest(driver: Driver, request: Request) -> Columns:

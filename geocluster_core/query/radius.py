@@ -16,16 +16,19 @@ from geocluster_core.search.lists import Copy, Lists, copy_list, sort_list
 
 def all_within(driver: Driver, plan: Plan, batch: Batch, allowed: PieceFilter, most: int | None) -> tuple[Array, Kept]:
     """The offsets of the points' matches, and those with their distances. The batch has no columns."""
-    several, blocks, total = len(driver.forest.trees) > 1 or plan.looks_inside, list[Lists](), 0
-    for found in _sources(driver, plan, batch, allowed, most, hits=several or bool(plan.details)):
+    overlap, blocks, total = driver.forest.routed > 1 or plan.looks_inside, list[Lists](), 0
+    for found in _sources(driver, plan, batch, allowed, most, hits=overlap or bool(plan.details)):
         blocks += found
-        # A shape may be in several sources, so only their merged lists can be over the limit.
-        if several and most is not None and (total := total + sum(map(_size, found))) > 2 * most:
-            blocks = [_merged(driver, batch, blocks)]
-            _check(total := _size(blocks[0]), most)
-    if several:
+        # Where a shape may be in several sources, only their merged lists can be over the limit.
+        if most is not None and (total := total + sum(map(_size, found))) > most * (1 + overlap):
+            blocks = [_merged(driver, batch, blocks)] if overlap else blocks
+            _check(total := sum(map(_size, blocks)), most)
+    if overlap:
         blocks = [_merged(driver, batch, blocks)]
-    offsets, lists = _joined(driver, batch, blocks, bool(plan.details), finishes=True)
+    weaves = not overlap and len(driver.forest.trees) > 1
+    offsets, lists = _joined(driver, batch, blocks, bool(plan.details), finishes=not weaves, merges=weaves)
+    if weaves:
+        driver.sweep(copy_list, batch, Copy(lists, lists._replace(ends=lists.starts + 0), True), None)
     _check(len(lists.entries.rows), most)
     return offsets, lists.entries
 
@@ -66,7 +69,9 @@ def _merged(driver: Driver, batch: Batch, blocks: Sequence[Lists]) -> Lists:
     return lists
 
 
-def _joined(driver: Driver, batch: Batch, blocks: Sequence[Lists], hits: bool, finishes: bool) -> tuple[Array, Lists]:
+def _joined(
+    driver: Driver, batch: Batch, blocks: Sequence[Lists], hits: bool, finishes: bool, merges: bool = False
+) -> tuple[Array, Lists]:
     """Each point's lists end to end, and their offsets."""
     types, count = driver.library, len(batch.points)
     sizes = driver.full((count + 1,), 0, types.int64)
@@ -77,5 +82,7 @@ def _joined(driver: Driver, batch: Batch, blocks: Sequence[Lists], hits: bool, f
     entries = Kept(*driver.outputs((int(offsets[-1]),), hits))
     lists = Lists(driver.numbers(count, types.int64), offsets[:-1], sizes[:-1], entries)
     for block in blocks:
-        driver.sweep(copy_list, batch, Copy(block, lists, finishes), driver.numbers(len(block.points)))
+        # The lists of added trees are mostly empty.
+        lines = driver.numbers(len(block.points))[block.ends > block.starts if merges else slice(None)]
+        driver.sweep(copy_list, batch, Copy(block, lists, finishes, merges), lines)
     return offsets, lists

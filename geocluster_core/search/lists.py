@@ -9,6 +9,7 @@ from geocluster_core.search.collect import Kept
 from geocluster_core.search.forest import Overview
 from geocluster_core.search.memory import Memory
 from geocluster_core.search.sorting import merge_shapes, sort
+from geocluster_core.search.ties import precedes
 from geocluster_core.shapes.measure import distance_at, probe_in
 
 
@@ -27,6 +28,8 @@ class Copy(NamedTuple):
     target: Lists
     # Ranks become distances.
     finishes: bool
+    # The source and the target are in order and share no shape, and the target stays in order.
+    merges: bool = False
 
 
 @kernel
@@ -41,12 +44,25 @@ def append(source: Kept, start: int, end: int, target: Kept, at: int) -> int:
 
 
 @kernel
+def _weave(source: Kept, start: int, end: int, target: Kept, first: int, stop: int) -> None:
+    """Put entries among the target's from `first` up to `stop`, working backward so that none is overwritten."""
+    for place in range(end - 1, start - 1, -1):
+        rank, row, ahead = source.ranks[place], source.rows[place], place - start
+        while stop > first and precedes(rank, row, target.ranks[stop - 1], target.rows[stop - 1]):
+            stop -= 1
+            append(target, stop, stop + 1, target, stop + ahead + 1)
+        append(source, place, place + 1, target, stop + ahead)
+
+
+@kernel
 def copy_list(forest: Overview, batch: Batch, copy: Copy, line: int, memory: Memory) -> None:
     """Add a list to the end of its point's."""
-    (source, target, finishes), frame, at = copy, forest.frame, unsigned(line)
+    (source, target, finishes, merges), frame, at = copy, forest.frame, unsigned(line)
     anywhere, point = probe_in(frame, frame.origin, frame.anchor, batch.metric), unsigned(source.points[at])
     first = target.ends[point]
     target.ends[point] = append(source.entries, source.starts[at], source.ends[at], target.entries, first)
+    if merges and first > target.starts[point]:
+        _weave(source.entries, source.starts[at], source.ends[at], target.entries, target.starts[point], first)
     for place in range(source.ends[at] - source.starts[at] if finishes else 0):
         rank = source.entries.ranks[unsigned(source.starts[at] + place)]
         target.entries.ranks[unsigned(first + place)] = min(rank, 0.0) + distance_at(max(rank, 0.0), anywhere)

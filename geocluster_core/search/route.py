@@ -14,6 +14,8 @@ from geocluster_core.search.tree import Frame
 from geocluster_core.search.walk import box_bound
 
 NO_TREE = -1
+# The rows that are renumbered in one step.
+RUN = 32
 
 
 class Route(NamedTuple):
@@ -59,5 +61,6 @@ def finish(forest: Overview, batch: Batch, unused: int, point: int, memory: Memo
 
 
 @kernel
-def renumber(forest: Overview, batch: Batch, unused: int, point: int, memory: Memory) -> None:
-    renumber_point(forest.living, batch, point)
+def renumber(forest: Overview, batch: Batch, unused: int, run: int, memory: Memory) -> None:
+    for point in range(run * RUN, min((run + 1) * RUN, len(batch.rows))):
+        renumber_point(forest.living, batch, point)
