@@ -194,7 +194,8 @@ def test_a_query_never_mixes_two_versions(strict, connect):
     swapped = []
     publish(strict.models, "moving", Shapes.segments([[0, 0]], [[0, 1]]).labelled(["old"]))
     found = connect("moving", chunk=100, event_hooks={"response": [swap_once]}).query(POINTS)
-    assert set(found.ids.ravel()) == {"new"}
+    assert set(found.ids.ravel()) == {"old"}
+    assert connect("moving").query([0, 0]).lists("ids") == [["new"]]
 
 
 def test_a_wrong_key_is_not_retried(connect, pauses):

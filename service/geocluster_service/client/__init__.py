@@ -10,13 +10,14 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 import httpx
 
+from geocluster_core.results import Page
 from geocluster_service.client.calls import Calls
 from geocluster_service.client.steps import ServerError, Steps
 from geocluster_service.client.transport import take, take_async
+from geocluster_service.states import Edited, Job
 from geocluster_service.states import IndexState as Description
-from geocluster_service.states import Job
 
-__all__ = ["AsyncClient", "Client", "Description", "Job", "ServerError"]
+__all__ = ["AsyncClient", "Client", "Description", "Edited", "Job", "Page", "ServerError"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -58,6 +59,10 @@ class Client(Calls[httpx.Client]):
 
     query = _blocking(Calls._query)
     within = _blocking(Calls._within)
+    get = _blocking(Calls._get)
+    shapes = _blocking(Calls._shapes)
+    edit = _blocking(Calls._edit)
+    compact = _blocking(Calls._compact)
     build = _blocking(Calls._build)
     backup = _blocking(Calls._backup)
     restore = _blocking(Calls._restore)
@@ -84,6 +89,10 @@ class AsyncClient(Calls[httpx.AsyncClient]):
 
     query = _awaitable(Calls._query)
     within = _awaitable(Calls._within)
+    get = _awaitable(Calls._get)
+    shapes = _awaitable(Calls._shapes)
+    edit = _awaitable(Calls._edit)
+    compact = _awaitable(Calls._compact)
     build = _awaitable(Calls._build)
     backup = _awaitable(Calls._backup)
     restore = _awaitable(Calls._restore)

@@ -1,7 +1,7 @@
 """What a client does, as steps that it can take with or without `await`."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 from urllib.parse import quote
@@ -11,14 +11,15 @@ import msgspec
 
 from geocluster_core.errors import InputError, LimitError
 from geocluster_core.io.options import GZIP, INDEX_FORMAT
-from geocluster_core.options import QueryOptions, for_nearest, for_radius, plain
-from geocluster_core.results import Found, Within
+from geocluster_core.options import QueryOptions, as_builtins, for_nearest, for_radius, plain
+from geocluster_core.results import Found, Page, Record, Within
 from geocluster_core.runtime.progress import Progress, progress_bar
+from geocluster_service.client import edits, listing
 from geocluster_service.client.chunks import Question, Reply, joined
 from geocluster_service.client.steps import ServerError, Steps, error_of, exchange
 from geocluster_service.packing import MEDIA_TYPE
 from geocluster_service.problems import RefusalError
-from geocluster_service.states import IndexState, Job, JobList, Status
+from geocluster_service.states import Edited, IndexState, Job, JobList, Status
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
@@ -49,39 +50,127 @@ class Calls(Generic[Http]):
             self.http.headers["authorization"] = f"Bearer {api_key.strip()}"
 
     def _query(
-        self, /, points: Any, k: int = 1, *, exclude: Any = None, match: Any = None, **options: Any
+        self,
+        /,
+        points: Any,
+        k: int = 1,
+        *,
+        exclude: Any = None,
+        match: Any = None,
+        min_revision: int | None = None,
+        version: int | None = None,
+        **options: Any,
     ) -> Steps[Found]:
-        """The k nearest shapes of each point, as from `Index.query`."""
-        return cast("Steps[Found]", self._ask(points, for_nearest(k, options), exclude, match))
+        """The k nearest shapes of each point, as from `Index.query`.
+
+        With the `min_revision` and `version` of an `Edited`, any replica waits until it has that edit.
+        """
+        least = {"min_revision": min_revision, "version": version}
+        return cast("Steps[Found]", self._ask(points, for_nearest(k, options), exclude, match, least))
 
     def _within(
-        self, /, points: Any, radius: float, *, exclude: Any = None, match: Any = None, **options: Any
+        self,
+        /,
+        points: Any,
+        radius: float,
+        *,
+        exclude: Any = None,
+        match: Any = None,
+        min_revision: int | None = None,
+        version: int | None = None,
+        **options: Any,
     ) -> Steps[Within]:
-        """Every shape no further than `radius` from each point, as from `Index.within`."""
-        return cast("Steps[Within]", self._ask(points, for_radius(radius, options), exclude, match))
+        """Every shape no further than `radius` from each point, as from `Index.within`. The rest is as for `query`."""
+        least = {"min_revision": min_revision, "version": version}
+        return cast("Steps[Within]", self._ask(points, for_radius(radius, options), exclude, match, least))
+
+    def _get(self, /, ids: Iterable[str | int]) -> Steps[list[Record | None]]:
+        """The record of each id, or None if no shape has it. Many ids take several requests."""
+        wanted = edits.listed_ids(ids, "get")
+        distinct, found = list(dict.fromkeys(wanted)), dict[str | int, Record]()
+        start, most = 0, listing.IDS_BYTES
+        while start < len(distinct):
+            some = listing.ids_that_fit(distinct[start : start + most])
+            if page := (yield from self._page({"ids": listing.as_text(some)}, len(some))):
+                found |= {record["id"]: record for record in page.shapes}
+                start += len(some)
+            else:
+                most = len(some) // 2
+        return [found.get(id_) for id_ in wanted]
+
+    def _shapes(
+        self,
+        /,
+        bbox: Any = None,
+        where: Mapping[str, Any] | None = None,
+        limit: int = 1000,
+        after: str | int | None = None,
+    ) -> Steps[Page]:
+        """A page of records, as from `Index.shapes`. One that is past the server's limits takes several requests."""
+        parameters, records, most = listing.page_parameters(bbox, where, limit, after), list[Record](), listing.MAX_PAGE
+        while True:
+            count = min(most, limit - len(records))
+            if page := (yield from self._page(parameters | {"limit": str(count)}, count)):
+                records += page.shapes
+                if page.next is None or len(records) >= limit:
+                    return Page(records, page.next)
+                parameters["after"] = page.next
+            else:
+                most = count // 2
+
+    def _edit(
+        self,
+        /,
+        put: Any = None,
+        delete: Iterable[str | int] | None = None,
+        patch: Mapping[Any, Mapping[str, Any]] | None = None,
+        ttl: float | None = None,
+        crs: Any = None,
+    ) -> Steps[Edited]:
+        """Change shapes as `Index.edited` does, all or nothing. It returns once the edit is on disk and served.
+
+        Args:
+            put: Records, GeoJSON features or `Shapes`; or, alone, an Arrow table of points, which is the fastest.
+            delete: Ids to remove, if they are there.
+            patch: For each id, properties to set.
+            ttl: Seconds until what is put or patched is deleted.
+            crs: That of what is put, if it is not the index's.
+        """
+        ttl, crs = edits.checked_ttl(ttl), edits.crs_name(crs)
+        if edits.is_shapes(put):
+            from geocluster_service.client.records import as_records, crs_keeping_edges, stated_crs
+
+            crs = stated_crs(put, crs)
+            if put.edges and (info := (yield from self._describe()).info):
+                crs = crs_keeping_edges(put, info)
+            put = as_records(put)
+        if not edits.is_table(put):
+            media_type, body = "application/json", edits.json_body(put, delete, patch)
+        elif edits.listed_ids(delete, "delete") or patch:
+            raise InputError("an Arrow table is an edit by itself: to delete or patch as well, put records")
+        else:
+            media_type, body = edits.ARROW_TYPE, edits.arrow_body(put)
+        params = _given(ttl=ttl, crs=crs)
+        response = yield from self._send("POST", f"{self._path}/shapes", media_type, params=params, content=body)
+        return msgspec.json.decode(response.content, type=Edited)
+
+    def _compact(self, /, progress: Progress | None = None) -> Steps[IndexState]:
+        """Train and prove the index again with its edits, and wait until that serves."""
+        with progress_bar(progress) as report:
+            response = yield from self._send("POST", f"{self._path}/compact")
+            return (yield from self._outcome(response, report))
 
     def _build(self, /, shapes: Any, progress: Progress | None = None, **options: Any) -> Steps[IndexState]:
         """Upload a file, shape records or GeoJSON, and wait until the new version serves.
 
         The options are those of `Index.build` and `Shapes.read`. `progress(stage, fraction)` replaces the
-        bar that a long build shows on a terminal.
+        bar that a long build shows on a terminal. An empty list makes a new index for edits to fill, in the
+        `crs` and `dimensions` given.
         """
         with progress_bar(progress) as report:
             report("uploading", 0.0)
             response = yield from self._upload(shapes, options)
-            while (job := msgspec.json.decode(response.content, type=Job)).status != "succeeded":
-                if job.error:
-                    raise error_of(job.error)
-                if job.status == "canceled":
-                    raise RefusalError("canceled", f"job {job.id} was canceled")
-                report(job.stage or job.status, job.progress)
-                yield POLL_SECONDS
-                response = yield from self._send("GET", f"/jobs/{job.id}")
-            report("done", 1.0)
-        description = yield from self._describe()
-        if description.error:
-            raise error_of(description.error)
-        return description
+            return (yield from self._outcome(response, report))
 
     def _backup(self, /, path: str | os.PathLike[str]) -> Steps[int]:
         """Save the version that serves, and return its number. A file at `path` is replaced only by a whole one."""
@@ -116,31 +205,63 @@ class Calls(Generic[Http]):
         self, /, *, index: str | None = None, status: Status | Sequence[Status] | None = None, limit: int | None = None
     ) -> Steps[list[Job]]:
         """The server's jobs, newest first: those of every index, unless one is named."""
-        filters = {"index": index, "status": status, "limit": limit}
-        params = {name: value for name, value in filters.items() if value is not None}
+        params = _given(index=index, status=status, limit=limit)
         response = yield from self._send("GET", "/jobs", params=params)
         return msgspec.json.decode(response.content, type=JobList).jobs
 
-    def _ask(self, points: Any, given: dict[str, Any], exclude: Any, match: Any) -> Steps[Found | Within]:
-        """Rows mean something only within a version, so a swap between chunks starts the query again."""
-        options = QueryOptions.parse(given)
+    def _outcome(self, response: httpx.Response, report: Progress) -> Steps[IndexState]:
+        """Wait for the job in a response, and then until what it made serves."""
+        while (job := msgspec.json.decode(response.content, type=Job)).status != "succeeded":
+            if job.error:
+                raise error_of(job.error)
+            if job.status == "canceled":
+                raise RefusalError("canceled", f"job {job.id} was canceled")
+            report(job.stage or job.status, job.progress)
+            yield POLL_SECONDS
+            response = yield from self._send("GET", f"/jobs/{job.id}")
+        report("done", 1.0)
+        description = yield from self._describe()
+        if description.error:
+            raise error_of(description.error)
+        return description
+
+    def _page(self, params: dict[str, str], count: int) -> Steps[Page | None]:
+        """None if `count` shapes are too many for the server, and fewer may not be."""
+        try:
+            response = yield from self._send("GET", f"{self._path}/shapes", params=params)
+        except LimitError:
+            if count <= 1:
+                raise
+            return None
+        return msgspec.json.decode(response.content, type=Page)
+
+    def _ask(
+        self, points: Any, given: dict[str, Any], exclude: Any, match: Any, least: dict[str, Any]
+    ) -> Steps[Found | Within]:
+        """Rows mean something only within a revision, so the query starts again if the server loses its revision."""
+        options, least = QueryOptions.parse(given), as_builtins(_given(**least), "bad option")
         question = Question(self.index, points, options, exclude, match)
         for _ in range(self._retries + 1):
-            answers = yield from self._ask_in_chunks(question, max(1, self._chunk // options.k))
-            if len({answer.summary.job for answer in answers}) == 1:
+            if answers := (yield from self._ask_in_chunks(question, max(1, self._chunk // options.k), least)):
                 return joined(answers)
-        raise ServerError(f"index {self.index!r} was replaced during every attempt at the query", "conflict")
+        raise ServerError(f"index {self.index!r} lost the revision of every attempt at the query", "conflict")
 
-    def _ask_in_chunks(self, question: Question, size: int) -> Steps[list[Reply]]:
-        """Chunks shrink until they fit the server's limits."""
+    def _ask_in_chunks(self, question: Question, size: int, least: dict[str, Any]) -> Steps[list[Reply] | None]:
+        """Chunks shrink until they fit the server's limits. None if the revision that answered the first is gone."""
         answers: list[Reply] = []
         start, count = 0, len(question.points)
         while start < count or not answers:
             size = min(size, count - start)
-            body = question.body(slice(start, start + size))
+            if answers:
+                moment = {"version": answers[0].summary.version, "revision": answers[0].summary.revision}
+            else:
+                moment = least | {"hold": True} if size < count else least
+            body = question.body(slice(start, start + size), moment)
             try:
                 response = yield from self._send("POST", "/query", content=body, media_type=MEDIA_TYPE)
             except InputError as error:
+                if answers and error.code == "conflict":
+                    return None
                 if not isinstance(error, LimitError) or size <= 1:
                     if error.row is not None and error.subject == "point":
                         error.place(start + error.row, "point")
@@ -148,11 +269,14 @@ class Calls(Generic[Http]):
                 size //= 2
             else:
                 answers.append(Reply(response.content))
+                # Versions are numbered from 1 again after a deletion.
+                if answers[-1].summary.job != answers[0].summary.job:
+                    return None
                 start += size
         return answers
 
     def _upload(self, shapes: Any, options: dict[str, Any]) -> Steps[httpx.Response]:
-        params = {name: value for name, value in options.items() if value is not None} | {"name": self.index}
+        params = _given(**options) | {"name": self.index}
         if isinstance(shapes, str | os.PathLike):
             with Path(shapes).open("rb") as file:
                 return (yield from self._send("POST", "/index", params=params, files={"file": file}))
@@ -170,3 +294,7 @@ class Calls(Generic[Http]):
         headers = {"content-type": media_type} if media_type else None
         request = self.http.build_request(method, path, headers=headers, **parts)
         return exchange(request, self._retries, repeatable=method == "GET" or path == "/query", into=into)
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

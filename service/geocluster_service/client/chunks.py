@@ -1,6 +1,6 @@
 """A query cut into requests, and their answers put back together."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,15 +23,18 @@ class Question:
         self._document = {"index": index, "points": [], **msgspec.to_builtins(options)}
         self._given = per_point(len(self.points), exclude, match)
 
-    def body(self, chunk: slice) -> bytes:
+    def body(self, chunk: slice, moment: Mapping[str, Any]) -> bytes:
+        """`moment` says which revision is to answer."""
         exclude, match = self._given
         values = {"exclude": exclude and exclude[chunk], "match": {name: match[name][chunk] for name in match} or None}
-        return pack(self._document | values, {"points": self.points[chunk]})
+        return pack({**self._document, **values, **moment}, {"points": self.points[chunk]})
 
 
 class Summary(msgspec.Struct):
     # The build that made the version which answered.
     job: str
+    version: int
+    revision: int
     exact: bool
     device: str
     # Ids and perhaps properties, for the distinct rows. They stay as text until they are read.
@@ -56,9 +59,8 @@ def joined(answers: Sequence[Reply]) -> Found | Within:
         for name in first.labels
     }
     kind: Any = Within if "offsets" in answers[0].columns else Found
-    parts = [
-        kind(lookups=lookups, exact=first.exact, device=first.device, unit=first.unit, **a.columns) for a in answers
-    ]
+    shared = {"exact": first.exact, "device": first.device, "unit": first.unit, "revision": first.revision}
+    parts = [kind(lookups=lookups, **shared, **answer.columns) for answer in answers]
     result: Found | Within = kind.join(parts)
     return result
 

@@ -1,0 +1,51 @@
+"""A `Shapes` as the records of an edit. This loads the library, which whoever has a `Shapes` has done already."""
+
+import numpy as np
+
+from geocluster_core.errors import InputError
+from geocluster_core.results import IndexInfo, Record
+from geocluster_core.shapes.crs import Crs
+from geocluster_core.shapes.forms import Pieces
+from geocluster_core.shapes.readback import records_of
+from geocluster_core.shapes.shape_set import ShapeSet
+from geocluster_core.shapes.table import ends_of_records, parts_of, subset, tabulate
+
+NO_GEOMETRY: Record = {"type": "polyline", "points": []}
+
+
+def as_records(shapes: ShapeSet) -> list[Record]:
+    geometries = records_of(shapes.sources, _pieces_not_kept(shapes), shapes.dimensions, shapes.system)
+    rows = zip(geometries, shapes.ids or [None] * len(shapes), shapes.properties.records(), strict=True)
+    return [{**(geometry or NO_GEOMETRY), "id": id_, "properties": properties} for geometry, id_, properties in rows]
+
+
+def _pieces_not_kept(shapes: ShapeSet) -> list[Pieces]:
+    lost = ~shapes.sources.kept
+    if not lost.any():
+        return []
+    tables = tabulate(parts_of(shapes, False), False, 3 if shapes.system.on_earth else shapes.dimensions)
+    chosen = [(table, np.flatnonzero(lost[table.rows])) for table in tables]
+    return [subset(table, places, ends_of_records(table)) for table, places in chosen if len(places)]
+
+
+def stated_crs(shapes: ShapeSet, crs: str | None) -> str | None:
+    """The `crs` of the edit: the shapes' own, or else the one that was given."""
+    if not shapes.system.stated:
+        return crs
+    own = shapes.crs or "planar"
+    if crs and not shapes.system.is_like(Crs.parse(crs)):
+        raise InputError(f"the shapes say that they are in {own}, not {crs}")
+    return own
+
+
+def crs_keeping_edges(shapes: ShapeSet, info: IndexInfo) -> str | None:
+    """The `crs` of the edit, for shapes that state their `edges`, which an edit has no way to say.
+
+    Records get the index's edges, unless the edit names the index's own CRS, which makes them linear.
+    """
+    is_alike, edges = shapes.system.is_like(Crs.parse(info.crs)), info.edges or "linear"
+    if shapes.edges == edges:
+        return None if is_alike else shapes.crs
+    if info.on_earth and not (is_alike and shapes.edges == "linear"):
+        raise InputError(f"the shapes have {shapes.edges} edges, but those of an edit are the index's: {edges}")
+    return shapes.crs
