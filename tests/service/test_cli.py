@@ -43,6 +43,7 @@ def test_a_built_index_appears_in_a_running_server_and_in_info(server, roads, tm
         (["build", "a.csv", "--name", "../a"], "bad index name"),
         (["build", "a.csv", "--seed", "many"], "seed"),
         (["info", "absent"], "no index named 'absent'"),
+        (["edit", "absent", "--delete", "a"], "no index named 'absent'"),
         (["worker"], "--redis"),
         (["worker", "--redis", "nowhere"], "redis://"),
         (["serve", "--port", "70000"], "port"),

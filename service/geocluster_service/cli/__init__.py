@@ -6,9 +6,13 @@ import sys
 import click
 
 from geocluster_core.errors import DeviceError, InputError, MissingExtraError
-from geocluster_service.cli.commands import build, info, serve, worker
+from geocluster_service.cli.commands import build, serve, worker
+from geocluster_service.cli.compact import compact
 from geocluster_service.cli.compile import compile_
+from geocluster_service.cli.edit import edit
 from geocluster_service.cli.evaluate import evaluate
+from geocluster_service.cli.get import get
+from geocluster_service.cli.info import info
 from geocluster_service.cli.plot import plot
 from geocluster_service.cli.query import query
 from geocluster_service.spelling import as_flags
@@ -27,7 +31,7 @@ class Commands(click.Group):
 
 app = Commands(
     help="Exact nearest-shape queries in 2D, 3D and on the Earth.",
-    commands=[build, serve, query, info, evaluate, plot, worker, compile_],
+    commands=[build, serve, query, edit, get, compact, info, evaluate, plot, worker, compile_],
     context_settings={"show_default": True},
 )
 

@@ -1,11 +1,10 @@
-"""`build`, `info`, `serve` and `worker`."""
+"""`build`, `serve` and `worker`."""
 
 import signal
 from functools import partial
 from pathlib import Path
 
 import click
-import msgspec
 from click.core import ParameterSource
 from msgspec.structs import asdict
 
@@ -64,25 +63,6 @@ def build(
     )
     if report.read_as:
         click.echo(f"read as {report.read_as}")
-
-
-@click.command
-@click.argument("name", required=False, help="An index; if left out, all are listed")
-@models_option
-def info(name: str | None, models: Path) -> None:
-    """Print the report of an index's build as JSON, or list the indexes."""
-    from geocluster_service.store import Store
-
-    store = Store(models)
-    if name is None:
-        for each in store.names():
-            states = [f"version {version.number}\t{version.info.shapes:,} shapes" for version in store.versions(each)]
-            click.echo(f"{each}\t{states[0] if states else 'damaged'}")
-        return
-    version = store.pointer(name).current
-    report = {"name": name, "version": version.number, "created": version.created}
-    report |= {"build_seconds": version.build_seconds, **asdict(version.info)}
-    click.echo(msgspec.json.format(msgspec.json.encode(report | {"file": str(store.path(name, version))})))
 
 
 @click.command

@@ -1,15 +1,19 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
+from geocluster_core.errors import InputError
 from geocluster_core.io.options import FORMATS
 from geocluster_service.settings import DEVICE_HELP, FAMILIES_HELP
 
 if TYPE_CHECKING:
     from geocluster_core.index import Index
+
+WHERE_HELP = 'A filter, as JSON: {"lanes": {"gte": 2}}'
 
 name_argument = click.argument("name", help="An index in the models folder, or a .gci file")
 models_option = click.option(
@@ -18,6 +22,13 @@ models_option = click.option(
 families_option = click.option("--families", metavar="MODULES", envvar="GEOCLUSTER_FAMILIES", help=FAMILIES_HELP)
 device_option = click.option("--device", default="auto", envvar="GEOCLUSTER_DEVICE", help=DEVICE_HELP)
 format_option = click.option("--format", help=f"If not the suffix: {', '.join(FORMATS)}")
+
+
+def parsed_where(text: str | None) -> Any:
+    try:
+        return msgspec.json.decode(text) if text else None
+    except msgspec.DecodeError as error:
+        raise InputError(f'`where` takes JSON, such as {{"kind": "road"}}: {error}') from None
 
 
 def open_index(name: str, models: Path, families: str | None, device: str = "cpu") -> "Index":

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import click
-import msgspec
 from msgspec import Meta
 from msgspec.structs import asdict
 
@@ -15,12 +14,14 @@ from geocluster_core.io.options import FileOptions
 from geocluster_core.options import QueryOptions
 from geocluster_core.runtime.progress import progress_bar
 from geocluster_service.cli.common import (
+    WHERE_HELP,
     device_option,
     families_option,
     format_option,
     models_option,
     name_argument,
     open_index,
+    parsed_where,
 )
 from geocluster_service.cli.flags import flags
 
@@ -30,16 +31,12 @@ OUTPUT_FORMATS = {".csv": "csv", ".parquet": "parquet", ".geojson": "geojson", "
 class QueryFlags(QueryOptions, frozen=True, kw_only=True):
     """The options of a query, with the two that are not scalars as text."""
 
-    where: Annotated[Any, Meta(description='A filter, as JSON: {"lanes": {"gte": 2}}')] = None
+    where: Annotated[Any, Meta(description=WHERE_HELP)] = None
     fields: Annotated[Any, Meta(description="Some of closest,part,along,properties")] = None
 
     def parsed(self) -> QueryOptions:
-        try:
-            where = msgspec.json.decode(self.where) if self.where else None
-        except msgspec.DecodeError as error:
-            raise InputError(f'`where` takes JSON, such as {{"kind": "road"}}: {error}') from None
         fields = [field.strip() for field in self.fields.split(",")] if self.fields else []
-        return QueryOptions.parse(asdict(self) | {"where": where, "fields": fields})
+        return QueryOptions.parse(asdict(self) | {"where": parsed_where(self.where), "fields": fields})
 
 
 @click.command
