@@ -45,3 +45,11 @@ def test_the_layout_check_names_the_three_misplaced_vias(run):
         "the via on wire-113-28 is 35 nm from wire-112-28",
         "the via on wire-180-12 is 30 nm from wire-181-12",
     ]
+
+
+def test_the_fleet_dispatches_the_three_nearest_drivers_in_turn(run):
+    size, first, second, expiry, third, measured = run("fleet")
+    nearest = measured.partition(" gives ")[2].split(", ")
+    assert size == "5,000 drivers at revision 5"
+    assert [line.split()[0] for line in (first, second, third)] == nearest
+    assert expiry == f"{nearest[1]} has expired, which leaves 4,999"
