@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from geocluster_core.build.recipe import RECIPES, BuildRequest, Recipe
 from geocluster_core.edit import reading
-from geocluster_core.edit.change import checked_change, listed_ids
+from geocluster_core.edit.arguments import listed_ids
+from geocluster_core.edit.change import checked_change
 from geocluster_core.edit.revise import revised
 from geocluster_core.errors import InputError
 from geocluster_core.options import BuildOptions, QueryOptions, for_nearest, for_radius

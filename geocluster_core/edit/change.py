@@ -2,13 +2,12 @@
 
 import math
 import time
-from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from geocluster_core.edit.arguments import listed_ids, listed_patches, listed_records
 from geocluster_core.errors import InputError
-from geocluster_core.options import as_builtins
 from geocluster_core.query.places import refuse_degrees
 from geocluster_core.query.plan import check_metric
 from geocluster_core.runtime.arrays import Floats
@@ -40,25 +39,12 @@ def checked_change(contents: Contents, put: Any, delete: Any, patch: Any, ttl: A
     return Change(shapes or None, put_ids, deleted, patches, _expiries(ttl, now, len(put_ids) + len(patches)), next_id)
 
 
-def listed_ids(given: Any, subject: str) -> list[Id]:
-    if given is None:
-        return []
-    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
-        raise InputError(f"{subject} takes a list of ids, not {given!r:.60}")
-    ids: list[Id] = as_builtins(given if hasattr(given, "tolist") else list(given), subject)
-    for place, id_ in enumerate(() if set(map(type, ids)) <= {str, int} else ids):
-        if type(id_) not in (str, int):
-            raise InputError(f"an id must be a string or an integer, not {id_!r:.60}", place, subject)
-    return ids
-
-
 def _shapes(contents: Contents, put: Any) -> ShapeSet:
     """In the index's coordinates."""
     report, system = contents.report, contents.system
     if not isinstance(put, ShapeSet):
-        if isinstance(put, str | Mapping):
-            raise InputError(f"put takes a Shapes or a list of records, not a {type(put).__name__}")
-        put = ShapeSet.from_records(put, system, report.edges) if report.geographic else ShapeSet.from_records(put)
+        known = (system, report.edges) if report.geographic else (None, None)
+        put = ShapeSet.from_records(listed_records(put), *known)
     for group, _ in put.groups if report.crs and not (put.system.stated or report.geographic) else ():
         if isinstance(group, Paths):
             refuse_degrees(contents.info, group.vertices, "shapes")
@@ -89,15 +75,9 @@ def _put_ids(shapes: ShapeSet, next_id: int | None) -> tuple[list[Id], int | Non
 
 
 def _patches(patch: Any) -> dict[Id, dict[str, Any]]:
-    if not patch:
-        return {}
-    if not isinstance(patch, Mapping):
-        raise InputError('patch must map ids to properties, as in {"a": {"open": False}}')
     patches = {}
-    for place, (id_, given) in enumerate(zip(listed_ids(list(patch), "patch"), patch.values(), strict=True)):
+    for place, (id_, given) in enumerate(listed_patches(patch)):
         try:
-            if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
-                raise InputError(f"the properties must map names to values, not {given!r:.60}")
             patches[id_] = {name: column.values[0] for name, column in Properties.of_records([given]).columns.items()}
         except InputError as error:
             raise InputError(error.cause, place, "patch") from None

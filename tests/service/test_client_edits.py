@@ -129,12 +129,12 @@ def test_stated_edges_are_kept_or_refused(replicas, connect):
 
     publish(replicas[0].models, "routes", line("geodesic"))
     client = connect("routes")
-    for edges in ("linear", "geodesic"):
+    expected = Index.build(line("geodesic"), effort="quick").query([0, 61]).distances
+    for edges in (None, "geodesic"):
         client.edit(line(edges))
-        expected = Index.build(line(edges), effort="quick").query([0, 61]).distances
         np.testing.assert_allclose(client.query([0, 61]).distances, expected)
-    with pytest.raises(InputError, match="spherical edges"):
-        client.edit(line("spherical"))
+    with pytest.raises(InputError, match="linear edges"):
+        client.edit(line("linear"))
 
 
 def test_a_table_goes_as_arrow(connect):

@@ -126,6 +126,11 @@ def test_an_arrow_table_puts_points_with_properties(fleet):
         ('{"put": [{"type": "point", "at": [1, 1, 1], "id": 1}]}', 422, "row 0: the shape is 3D"),
         ('{"put": [{"type": "point", "at": [1, 1]}]}', 422, "row 0: it needs an id"),
         ('{"put": [{"type": "Feature", "id": 1, "geometry": {"type": "Circle"}}]}', 422, "row 0: not a GeoJSON"),
+        (
+            '{"put": [{"type": "box", "id": 1, "center": [0, 0], "size": [1, 1], "rotation": NaN}]}',
+            422,
+            "row 0: the rot",
+        ),
         ('{"delete": ["a", null]}', 422, "delete 1"),
         ('{"delete": ["a"], "patch": [{"id": "b", "properties": {}}, {"id": "z", "properties": {}}]}', 422, "patch 1"),
         ('{"patch": [{"id": "b", "properties": {}}, {"id": "b", "properties": {}}]}', 422, "patch 1: duplicate"),
@@ -139,7 +144,7 @@ def test_an_arrow_table_puts_points_with_properties(fleet):
             "max_pieces",
         ),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_bad_edit_is_refused_and_changes_nothing(fleet, body, status, phrase):
     response = fleet.http.post(fleet.path, content=body)

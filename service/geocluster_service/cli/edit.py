@@ -78,7 +78,7 @@ def _commit(
 ) -> "Edited":
     """If another version takes over meanwhile, the edit goes to that one."""
     from geocluster_service.client.edits import json_body
-    from geocluster_service.client.records import as_records, crs_keeping_edges, stated_crs
+    from geocluster_service.client.records import as_records, check_edges, stated_crs
     from geocluster_service.edits.changes import Edit, change_of
     from geocluster_service.edits.journal import Journal, Limits, Proposal
     from geocluster_service.edits.log import OutOfStepError
@@ -90,7 +90,8 @@ def _commit(
         journal = Journal.open(store, name, "cpu")
         info, crs = journal.version.info, None
         if shapes:
-            crs = crs_keeping_edges(shapes, info) if shapes.edges else stated_crs(shapes, None)
+            check_edges(shapes, info)
+            crs = stated_crs(shapes, None)
         with suppress(OutOfStepError):
             # With no server running, nobody else has deleted them, and a patch must not bring one back.
             journal.expire()

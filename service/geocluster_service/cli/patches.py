@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from geocluster_core.edit.arguments import listed_ids
 from geocluster_core.errors import InputError
 from geocluster_core.io import read_shapes
 from geocluster_core.io.compressed import unpacked
 from geocluster_core.io.documents import read_document
 from geocluster_core.io.options import GZIP, JSON_FORMATS, ReadOptions, format_of
 from geocluster_core.shapes.labels import Id
-from geocluster_service.client.edits import listed_ids
 
 MEMBERS = {"id", "properties"}
 

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
+from geocluster_core.edit.arguments import listed_ids
 from geocluster_core.errors import InputError, LimitError
 from geocluster_core.io.options import GZIP, INDEX_FORMAT
 from geocluster_core.options import QueryOptions, as_builtins, for_nearest, for_radius, plain
@@ -86,7 +87,7 @@ class Calls(Generic[Http]):
 
     def _get(self, /, ids: Iterable[str | int]) -> Steps[list[Record | None]]:
         """The record of each id, or None if no shape has it. Many ids take several requests."""
-        wanted = edits.listed_ids(ids, "get")
+        wanted = listed_ids(ids, "get")
         distinct, found = list(dict.fromkeys(wanted)), dict[str | int, Record]()
         start, most = 0, listing.IDS_BYTES
         while start < len(distinct):
@@ -138,15 +139,15 @@ class Calls(Generic[Http]):
         """
         ttl, crs = edits.checked_ttl(ttl), edits.crs_name(crs)
         if edits.is_shapes(put):
-            from geocluster_service.client.records import as_records, crs_keeping_edges, stated_crs
+            from geocluster_service.client.records import as_records, check_edges, stated_crs
 
             crs = stated_crs(put, crs)
             if put.edges and (info := (yield from self._describe()).info):
-                crs = crs_keeping_edges(put, info)
+                check_edges(put, info)
             put = as_records(put)
         if not edits.is_table(put):
             media_type, body = "application/json", edits.json_body(put, delete, patch)
-        elif edits.listed_ids(delete, "delete") or patch:
+        elif listed_ids(delete, "delete") or patch:
             raise InputError("an Arrow table is an edit by itself: to delete or patch as well, put records")
         else:
             media_type, body = edits.ARROW_TYPE, edits.arrow_body(put)

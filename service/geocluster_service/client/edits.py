@@ -2,12 +2,12 @@
 
 import math
 import sys
-from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import msgspec
 
+from geocluster_core.edit.arguments import listed_ids, listed_patches, listed_records
 from geocluster_core.errors import InputError
 from geocluster_core.options import as_builtins, plain
 
@@ -42,28 +42,14 @@ def crs_name(crs: Any) -> str | None:
     return None if crs is None else f"EPSG:{crs}" if isinstance(crs, Integral) else str(crs)
 
 
-def listed_ids(given: Any, subject: str) -> list[str | int]:
-    if given is None:
-        return []
-    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
-        raise InputError(f"{subject} takes a list of ids, not {given!r:.60}")
-    ids: list[str | int] = as_builtins(given if hasattr(given, "tolist") else list(given), subject)
-    for place, id_ in enumerate(ids):
-        if type(id_) not in (str, int):
-            raise InputError(f"an id must be a string or an integer, not {id_!r:.60}", place, subject)
-    return ids
-
-
 def json_body(put: Any, delete: Any, patch: Any) -> bytes:
     """`put` is records or GeoJSON features."""
-    if isinstance(put, str | Mapping) or not isinstance(put, Iterable | None):
-        raise InputError(f"put takes a Shapes or a list of records, not a {type(put).__name__}")
-    records = [] if put is None else list(put)
+    records = listed_records(put)
     parts = {"put": _json_list(records, "row")}
     if b"null" in bytes(parts["put"]):
         _refuse_hidden_nan(records)
     parts["delete"] = _json_list(listed_ids(delete, "delete"), "delete")
-    parts["patch"] = _json_list(_patches(patch), "patch")
+    parts["patch"] = _json_list([{"id": id_, "properties": given} for id_, given in listed_patches(patch)], "patch")
     return _encode(parts)
 
 
@@ -83,19 +69,6 @@ def _plain_type(kind: Any) -> Any:
 
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return pa.large_string() if pa.types.is_string_view(kind) else kind
-
-
-def _patches(patch: Any) -> list[dict[str, Any]]:
-    if not patch:
-        return []
-    if not isinstance(patch, Mapping):
-        raise InputError('patch must map ids to properties, as in {"a": {"open": False}}')
-    patches = []
-    for place, (id_, given) in enumerate(zip(listed_ids(list(patch), "patch"), patch.values(), strict=True)):
-        if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
-            raise InputError(f"the properties must map names to values, not {given!r:.60}", place, "patch")
-        patches.append({"id": id_, "properties": dict(given)})
-    return patches
 
 
 def _json_list(items: list[Any], subject: str) -> msgspec.Raw:

@@ -38,14 +38,7 @@ def stated_crs(shapes: ShapeSet, crs: str | None) -> str | None:
     return own
 
 
-def crs_keeping_edges(shapes: ShapeSet, info: IndexInfo) -> str | None:
-    """The `crs` of the edit, for shapes that state their `edges`, which an edit has no way to say.
-
-    Records get the index's edges, unless the edit names the index's own CRS, which makes them linear.
-    """
-    is_alike, edges = shapes.system.is_like(Crs.parse(info.crs)), info.edges or "linear"
-    if shapes.edges == edges:
-        return None if is_alike else shapes.crs
-    if info.on_earth and not (is_alike and shapes.edges == "linear"):
+def check_edges(shapes: ShapeSet, info: IndexInfo) -> None:
+    """Records get the index's edges, so shapes that state others would change."""
+    if info.on_earth and shapes.edges not in (None, edges := info.edges or "linear"):
         raise InputError(f"the shapes have {shapes.edges} edges, but those of an edit are the index's: {edges}")
-    return shapes.crs

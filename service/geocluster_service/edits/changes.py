@@ -1,5 +1,6 @@
 """An edit as it was sent, which is how the log keeps it, and what it asks for."""
 
+import json
 import math
 import re
 from collections.abc import Sequence
@@ -14,11 +15,12 @@ from geocluster_core.errors import InputError
 from geocluster_core.index import Index
 from geocluster_core.results import IndexInfo
 from geocluster_core.shapes import records
+from geocluster_core.shapes.crs import Crs
 from geocluster_core.shapes.labels import Id
 from geocluster_core.shapes.shape_set import ShapeSet
 from geocluster_core.shapes.table import MAX_PIECES
 from geocluster_service.edits.features import as_record
-from geocluster_service.http.parameters import BYTE_ORDER_MARK, decoded, without_nan
+from geocluster_service.http.parameters import decoded
 
 Ttl = Annotated[float, Meta(gt=0, le=1e10, description="Seconds until what is put or patched expires")]
 CrsName = Annotated[str, Meta(description="The CRS of the shapes, if it is not the index's")]
@@ -55,7 +57,7 @@ class _OfRecords(Document, kw_only=True):
     put: list[records.AnyRecord] = []
 
 
-_decode, _decode_records = msgspec.json.Decoder(Document).decode, msgspec.json.Decoder(_OfRecords).decode
+_decode_records = msgspec.json.Decoder(_OfRecords).decode
 
 
 class Change(NamedTuple):
@@ -93,11 +95,19 @@ def change_of(edit: Edit, info: IndexInfo) -> Change:
     return Change(edit, document.put, document.delete, patch, edit.ttl or document.ttl, edit.crs or document.crs)
 
 
+def _leniently(body: bytes) -> Document:
+    """Python writes NaN, which JSON forbids. Once it is read, the error can name its row."""
+    try:
+        return msgspec.convert(json.loads(body), Document)
+    except ValueError as error:
+        raise error if isinstance(error, msgspec.DecodeError) else msgspec.DecodeError(str(error)) from None
+
+
 def _document(body: bytes) -> Document:
     with suppress(msgspec.DecodeError, UnicodeError):
         return _decode_records(body)
     try:
-        document = decoded(_decode, without_nan(body.removeprefix(BYTE_ORDER_MARK)), "the edit")
+        document = decoded(_leniently, body, "the edit")
     except InputError as error:
         if not (place := PLACE.fullmatch(error.cause)):
             raise
@@ -111,7 +121,8 @@ def apply(index: Index, changes: Sequence[Change], now: float, max_pieces: int =
     first = changes[0]
     put: Any = first.put if len(changes) == 1 else [record for change in changes for record in change.put]  # type: ignore[union-attr]
     if first.crs and put:
-        put = ShapeSet.from_records(put, first.crs)
+        system = Crs.parse(first.crs)
+        put = ShapeSet.from_records(put, system, index.contents.report.edges if system.on_earth else None)
     delete = [id_ for change in changes for id_ in change.delete]
     patch = {id_: properties for change in changes for id_, properties in change.patch.items()}
     ttl: Any = first.ttl

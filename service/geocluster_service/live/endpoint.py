@@ -18,7 +18,7 @@ from geocluster_service.catalog import Catalog
 from geocluster_service.edits.changes import CrsName, Edit, Ttl, change_of
 from geocluster_service.edits.journal import Proposal
 from geocluster_service.http.exchange import Exchange
-from geocluster_service.http.parameters import BYTE_ORDER_MARK, decoded, from_query_string, without_nan
+from geocluster_service.http.parameters import BYTE_ORDER_MARK, decoded, from_query_string
 from geocluster_service.live.editor import Editor
 from geocluster_service.metrics import Metrics
 from geocluster_service.queries.admission import Admission, Ticket
@@ -95,7 +95,7 @@ def id_in_path(index: Index, text: str) -> Id:
 
 
 def _for_one(method: str, index: Index, text_id: str, body: bytes) -> bytes:
-    body = without_nan(body.removeprefix(BYTE_ORDER_MARK))
+    body = body.removeprefix(BYTE_ORDER_MARK)
     if method == "DELETE":
         return msgspec.json.encode({"delete": [id_in_path(index, text_id)]})
     if method == "PATCH":

@@ -64,7 +64,7 @@ class Gateway:
             code = await self._refuse(exchange, error)
             notable = code not in ROUTINE_CODES
         seconds = perf_counter() - exchange.started
-        self._metrics.requests[route or getattr(scope.get("route"), "path", "other")].observe(seconds)
+        self._metrics.requests[route or getattr(scope.get("route"), "path_format", "other")].observe(seconds)
         if notable or self._logs_everything:
             # Headers and the query string stay out: they are where a key would be.
             request = {
