@@ -13,13 +13,14 @@ from pydantic import TypeAdapter, ValidationError
 from geocluster_core import InputError, Shapes
 from geocluster_core.shapes import records
 from geocluster_service.problems import Problem
-from geocluster_service.states import IndexState
+from geocluster_service.states import Edited, IndexState
 from geocluster_service.web.contract.query import Answer, Query
+from geocluster_service.web.contract.shapes import Edit, OneShape, Properties, ShapePage
 from geocluster_service.web.contract.structs import response_model
 from geocluster_service.web.contract.upload import ShapeRecord, Upload
 from geocluster_service.web.upload import sort_options
 from tests.service.processes import PATIENCE, program
-from tests.service.roads import publish
+from tests.service.roads import ARROW, publish
 
 TYPESCRIPT = Path(__file__).parents[1] / "typescript"
 VALUES = [None, True, False, 0, 1, -1, 2, 2.0, 0.5, 33, 10_001, 2**32, "2", "", [], [1], [[1, 2]], {}, {"a": 1}]
@@ -31,6 +32,7 @@ CONDITIONS = [
     {"ne": {"gte": 2, "lt": 4}},
     {"eq": {"ne": {"gt": None}}},
 ]
+NOT_COUNTS = [None, True, -1, 0.5, 1.0, 2**53 + 1, "1", []]
 # Good and bad values for each member. None is refused for what the index holds, which no model can know.
 QUERY_MEMBERS = {
     "index": [None, 1, "", "../a", "a" * 65],
@@ -42,8 +44,11 @@ QUERY_MEMBERS = {
     "mode": [*VALUES, "exact", "learned"],
     "metric": [*VALUES, "l1", "linf", "L2"],
     "fields": [*VALUES, "part", ["part"], ["closest", "along", "properties"], ["colour"]],
+    "min_revision": [*NOT_COUNTS, 0],
+    "revision": [*NOT_COUNTS, 0],
+    "version": [*NOT_COUNTS, 1],
     "colour": [None, 1],
-} | dict.fromkeys(("k", "radius", "max_distance", "epsilon", "probes", "signed", "text_ids"), VALUES)
+} | dict.fromkeys(("k", "radius", "max_distance", "epsilon", "probes", "signed", "text_ids", "hold"), VALUES)
 RECORDS = [
     {"type": "point", "at": [0, 0]},
     {"type": "segment", "a": [0, 0], "b": [1, 1]},
@@ -116,6 +121,41 @@ def test_the_record_models_accept_what_the_reader_does():
             assert passes(model.validate_json, json.dumps(each)) == passes(records.parse, [each]), each
 
 
+def test_the_edit_models_accept_what_the_server_does_and_describe_its_answers(server):
+    publish(server.models, "changing", Shapes.from_records([RECORDS[0] | {"id": id_} for id_ in ("a", 1)]))
+    path, geometry = "/index/changing/shapes", {"type": "Point", "coordinates": [1, 2]}
+    feature = {"type": "Feature", "geometry": geometry, "id": "b"}
+    shapes = [RECORDS[1] | {"id": "b"}, feature, feature | {"geometry": None}, feature | {"geometry": 1}, {}, 1]
+    patches = [{"id": id_, "properties": value} for id_ in ("a", 1, None, 1.5) for value in ({}, {"n": [1]}, None, [])]
+    members = {
+        "put": [None, {}, [], [geometry], *([shape] for shape in shapes)],
+        "delete": [None, "z", [], ["z", 2], [None], [0.5], [True]],
+        "patch": [None, {}, [], [{"id": "a"}], [patches[0] | {"colour": 1}], *([patch] for patch in patches)],
+        "ttl": [*VALUES, 1e10, 2e10],
+        "crs": [None, 1, "planar"],
+        "colour": [None, 1],
+    }
+    assert set(members) == {*Edit.model_fields, "colour"}
+    calls = [("POST", path, Edit, {name: value}) for name, values in members.items() for value in values]
+    calls += [("PUT", f"{path}/b", OneShape, shape) for shape in (*shapes, geometry)]
+    calls += [
+        ("PATCH", f"{path}/a", Properties, body) for body in ({}, patches[0], *({"properties": v} for v in VALUES))
+    ]
+    for method, url, model, body in calls:
+        response = server.http.request(method, url, json=body)
+        assert passes(TypeAdapter(model).validate_json, json.dumps(body)) == response.is_success, (body, response.text)
+        validate(response_model(Edited if response.is_success else Problem), response)
+
+
+def test_shapes_are_read_back_as_the_models_say(server):
+    flat = [record for record in RECORDS if record["type"] not in ("ellipse", "mesh", "custom")]
+    for name, given in {"flat": [*flat, None], "solid": [RECORDS[6], RECORDS[10]]}.items():
+        publish(server.models, name, Shapes.from_records(given))
+        assert len(validate(ShapePage, server.http.get(f"/index/{name}/shapes")).shapes) == len(given)
+        one = TypeAdapter(ShapeRecord).validate_json(server.http.get(f"/index/{name}/shapes/0").content)
+        assert (one.id, one.type) == (0, given[0]["type"])
+
+
 def test_every_upload_that_the_model_accepts_has_options_that_the_server_does():
     """The server also takes an option as text, as a form must give it."""
     values = [*VALUES, "l1", "quick", "linear"]
@@ -131,6 +171,10 @@ def test_the_document_names_every_body_and_every_failure_is_a_problem(server):
     query = paths["/query"]["post"]
     assert "application/x-safetensors" in query["requestBody"]["content"]
     assert set(query["requestBody"]["content"]) == set(query["responses"]["200"]["content"])
+    assert "X-Index-Revision" in query["responses"]["200"]["headers"]
+    assert {"min_revision", "revision", "version", "hold"} <= {each["name"] for each in query["parameters"]}
+    assert ARROW["content-type"] in paths["/index/{name}/shapes"]["post"]["requestBody"]["content"]
+    assert list(paths["/index/{name}/shapes/{id}"]) == ["get", "put", "patch", "delete"]
     for path, operations in paths.items():
         for operation in operations.values():
             assert list(operation["responses"]["default"]["content"]) == ["application/problem+json"]
@@ -138,7 +182,7 @@ def test_the_document_names_every_body_and_every_failure_is_a_problem(server):
     assert validate(response_model(IndexState), server.http.get("/index/roads")).info.shapes == 300
 
 
-def test_a_generated_typescript_client_compiles_uploads_and_filters(server, tmp_path):
+def test_a_generated_typescript_client_compiles_uploads_filters_and_edits(server, tmp_path):
     node, tools = program("node"), TYPESCRIPT / "node_modules" / ".bin"
     # `npm ci` in tests/typescript installs these.
     generator, compiler = (program(str(tools / name)) for name in ("openapi-typescript", "tsc"))
@@ -150,4 +194,5 @@ def test_a_generated_typescript_client_compiles_uploads_and_filters(server, tmp_
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
         assert result.returncode == 0, result.stdout + result.stderr
     expected = {"shapes": 3, "ids": [7, "road", 7, "road"], "error": "invalid_input", "jobs": 1}
+    expected |= {"revisions": [1, 2, 3], "read": [2, {"open": False}], "nearest": "depot", "left": ["road"]}
     assert json.loads(result.stdout) == expected

@@ -36,7 +36,37 @@ const { error } = await client.POST("/query", {
   body: { index: "typed", points: [[1, 8]], where: { lanes: { gte: 1, lt: 3 }, kind: {}, colour: { ne: { lt: "m" } } } },
 });
 const jobs = await client.GET("/jobs", { params: { query: { index: "typed", status: ["succeeded", "failed"] } } });
-console.log(JSON.stringify({ shapes: upload.data?.info?.shapes, ids, error: error?.code, jobs: jobs.data?.total }));
+
+const depot = { path: { name: "typed", id: "depot" } };
+const put = await client.PUT("/index/{name}/shapes/{id}", {
+  params: { ...depot, query: { ttl: 3600 } },
+  body: { type: "ball", center: [20, 20], radius: 2, properties: { open: true } },
+});
+const edit = await client.POST("/index/{name}/shapes", {
+  params: { path: { name: "typed" } },
+  body: { delete: [7], patch: [{ id: "depot", properties: { open: false } }] },
+});
+const { data: shape } = await client.GET("/index/{name}/shapes/{id}", { params: depot });
+const nearest = await client.POST("/query", {
+  body: { index: "typed", points: [[20, 25]], min_revision: edit.data?.revision },
+});
+const removal = await client.DELETE("/index/{name}/shapes/{id}", { params: depot });
+const page = await client.GET("/index/{name}/shapes", {
+  params: { path: { name: "typed" }, query: { bbox: "-99,-99,99,99" } },
+});
+
+console.log(
+  JSON.stringify({
+    shapes: upload.data?.info?.shapes,
+    ids,
+    error: error?.code,
+    jobs: jobs.data?.total,
+    revisions: [put.data?.revision, nearest.data?.revision, removal.data?.revision],
+    read: shape?.type === "ball" && [shape.radius, shape.properties],
+    nearest: nearest.data?.ids[0][0],
+    left: page.data?.shapes.map(({ id }) => id),
+  }),
+);
 
 // Never run. The compiler fails if one of these is accepted.
 export function mistakes(points: number[][]) {
@@ -52,4 +82,8 @@ export function mistakes(points: number[][]) {
   client.POST("/index", { body: { shapes: [{ type: "ball", center: [0, 0] }] } });
   // @ts-expect-error: there is no such type.
   client.POST("/index", { body: { shapes: [{ type: "blob", points }] } });
+  // @ts-expect-error: a segment has two ends.
+  client.PUT("/index/{name}/shapes/{id}", { params: depot, body: { type: "segment", a: [0, 0] } });
+  // @ts-expect-error: a patch names its shape.
+  client.POST("/index/{name}/shapes", { params: depot, body: { patch: [{ properties: {} }] } });
 }

@@ -16,6 +16,7 @@ from geocluster_service.service import Service
 from geocluster_service.web import backup, console, routes, shapes
 from geocluster_service.web.access import DOCS_FILES, Access
 from geocluster_service.web.contract import query, upload
+from geocluster_service.web.contract import shapes as edits
 from geocluster_service.web.contract.common import FAILURE, KEY
 from geocluster_service.web.gateway import Gateway
 from geocluster_service.web.origins import allowed_origins, open_to
@@ -44,8 +45,8 @@ def create_app(service: Service) -> ASGIApp:
         static_url=DOCS_FILES,
     )
     api.state.service = service
-    # The first route that matches answers, so the upload's declaration comes after its route.
-    for router in (query.router, routes.router, upload.router, backup.router, shapes.router):
+    # The first route that matches answers, so declarations come after the routes that share their paths.
+    for router in (query.router, routes.router, upload.router, backup.router, shapes.router, edits.router):
         api.include_router(router, dependencies=[KEY])
     api.include_router(routes.probes)
     api.include_router(console.router)

@@ -17,7 +17,9 @@ from geocluster_service.edits.journal import unknown_shape
 from geocluster_service.http.parameters import decoded
 from geocluster_service.live.endpoint import id_in_path
 from geocluster_service.service import Service
+from geocluster_service.web.contract.shapes import IdInPath, NameInPath, ShapePage
 from geocluster_service.web.contract.structs import optional
+from geocluster_service.web.contract.upload import ShapeRecord
 from geocluster_service.web.routes import TheService, json_response
 
 router = APIRouter()
@@ -42,8 +44,8 @@ class Listing(BaseModel, extra="forbid"):
     after: str = optional("The `next` of the page before")
 
 
-@router.get("/index/{name}/shapes", tags=["shapes"])
-async def list_shapes(service: TheService, name: str, asked: Annotated[Listing, Query()]) -> Response:
+@router.get("/index/{name}/shapes", tags=["shapes"], response_model=ShapePage)
+async def list_shapes(service: TheService, name: NameInPath, asked: Annotated[Listing, Query()]) -> Response:
     """A page of shapes, in the order of their ids."""
     served = await service.catalog.find(name)
 
@@ -54,8 +56,8 @@ async def list_shapes(service: TheService, name: str, asked: Annotated[Listing, 
     return await asyncio.to_thread(answer)
 
 
-@router.get("/index/{name}/shapes/{id:any_text}", tags=["shapes"])
-async def get_shape(service: TheService, name: str, id: str) -> Response:
+@router.get("/index/{name}/shapes/{id:any_text}", tags=["shapes"], response_model=ShapeRecord)
+async def get_shape(service: TheService, name: NameInPath, id: IdInPath) -> Response:
     """One shape, as a record that can be put again."""
     index = (await service.catalog.find(name)).index
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, Json, RootModel
 from geocluster_core.options import QueryOptions
 from geocluster_service import packing
 from geocluster_service.queries.arrow import ArrowBody
-from geocluster_service.queries.body import Body
+from geocluster_service.queries.body import Body, Moment
 from geocluster_service.queries.json import Exclude, Match
 from geocluster_service.queries.npy import NpyBody
 from geocluster_service.web.contract.common import IndexName, binary, header
@@ -42,11 +42,13 @@ BINARY_ANSWERS = {
     ARROW: binary("A row for each match with `point`, `rank`, `row`, `id`, `distance` and any `fields`"),
     packing.MEDIA_TYPE: binary(
         "The tensors `rows`, `distances`, any numeric `fields`, and with `radius`, `offsets`. The tensor `json` has "
-        "`exact`, `unit` and `labels`: the `ids` and any `properties` of the rows in the tensor `distinct`"
+        "`version`, `revision`, `exact`, `unit` and `labels`: the `ids` and any `properties` of the rows in the "
+        "tensor `distinct`"
     ),
 }
 BINARY_HEADERS = {
     "X-Index-Version": header("Of a binary answer: the version that answered", "integer"),
+    "X-Index-Revision": header("Of a binary answer: the revision that answered", "integer"),
     "X-Exact": header("Of a binary answer: whether the search was exact", "boolean"),
     "X-Unit": header("Of a binary answer: the unit of its distances, percent-encoded, if the index has one"),
 }
@@ -92,8 +94,8 @@ class Points(Target):
     match: Match | None = optional("For each property, the value that it must have for each point")
 
 
-Query: Any = request_model("Query", Points, QueryOptions, where=Where)
-QueryParameters: Any = parameters_model("QueryParameters", Target, QueryOptions, where=Json[Where])
+Query: Any = request_model("Query", Points, QueryOptions, Moment, where=Where)
+QueryParameters: Any = parameters_model("QueryParameters", Target, QueryOptions, Moment, where=Json[Where])
 
 
 class Answer(BaseModel):
@@ -101,6 +103,7 @@ class Answer(BaseModel):
 
     index: str
     version: int
+    revision: int = Field(description="How many edits the version had taken when it answered")
     exact: bool
     unit: str | None = Field(description="That of the distances, such as metre, if the index has a CRS")
     ids: list[list[str | int | None]]

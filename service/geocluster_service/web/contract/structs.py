@@ -63,9 +63,9 @@ def optional(description: str, default: Any = None) -> Any:
     Its default is told in words. Given JSON Schema's `default`, generators of TypeScript make the member required,
     and the docs page sends it in the query string, where it overrides the body.
     """
-    if default not in (None, ()):
+    if default not in (None, (), msgspec.NODEFAULT):
         description += f". Default: `{msgspec.json.encode(default).decode()}`"
-    return Field(None, description=description or None)
+    return Field(None, description=description) if description else Field(None)
 
 
 def _members(struct: type[msgspec.Struct]) -> tuple[types.Field, ...]:
