@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import random
 import subprocess
 import sys
@@ -35,9 +36,23 @@ def test_the_examples_in_the_openapi_document_work(server):
     ]
     assert "/openapi.json" in server.http.get("/docs").text
 
+    revisions = []
+    for path in (path for path in paths if "/shapes" in path):
+        for method, operation in paths[path].items():
+            named = (each for each in operation["parameters"] if each["in"] == "path")
+            url = path.format(**{each["name"]: next(iter(each["examples"].values()))["value"] for each in named})
+            bodies = operation["requestBody"]["content"]["application/json"] if "requestBody" in operation else None
+            for example in bodies["examples"].values() if bodies else [{"value": None}]:
+                response = server.http.request(method, url, json=example["value"])
+                assert response.status_code == 200, (method, url, response.text)
+                revisions += [] if method == "get" else [response.json()["revision"]]
+    assert revisions == list(range(1, 8))
+    assert [shape["id"] for shape in server.http.get("/index/example/shapes").json()["shapes"]] == ["path", "road"]
+
 
 def test_schemathesis_finds_no_server_error_and_no_undocumented_response(launch, roads, long_form):
-    roads.publish(launch.models, "default")
+    for name in ("default", "edited"):
+        roads.publish(launch.models, name)
     server = launch.server(max_jobs=2)
     checks = "not_a_server_error,response_schema_conformance,content_type_conformance"
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
@@ -48,18 +63,24 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_response(launch,
         "--request-timeout",
         "600",
     ]
-    result = subprocess.run(command, cwd=launch.folder, capture_output=True, text=True, timeout=6 * PATIENCE)
+    variables = os.environ | {"SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("fuzz_hooks.py"))}
+    result = subprocess.run(
+        command, cwd=launch.folder, env=variables, capture_output=True, text=True, timeout=6 * PATIENCE
+    )
     print(result.stdout)
     assert result.returncode == 0, server.events("unexpected error")
     assert server.metric("request_seconds_count", route="/query") >= 15
+    assert server.metric("edit_seconds_count") > 0
 
 
 def post_mutants(server, requests, count):
-    """Yields each response, having checked that it is no server error."""
+    """Yields each response, having checked that it is no server error. A path may have another method before it."""
     statuses = Counter()
     for seed in range(count):
         path, headers, body = requests[seed % len(requests)]
-        response = server.http.post(path, headers=headers, content=mutations.mutated(body, random.Random(seed)))
+        method, _, path = path.rpartition(" ")
+        mutant = mutations.mutated(body, random.Random(seed))
+        response = server.http.request(method or "POST", path, headers=headers, content=mutant)
         assert response.status_code < 500, (seed, response.text, server.events("unexpected error"))
         statuses[response.status_code] += 1
         yield response
@@ -94,6 +115,39 @@ def test_mutated_queries_crash_nothing(server, roads, long_form):
     for response in post_mutants(server, requests, 10_000 if long_form else 700):
         assert response.is_success or response.json()["code"]
     roads.check(points, server.query("roads", points))
+
+
+def test_mutated_edits_are_applied_or_change_nothing(launch, roads, long_form):
+    roads.publish(launch.models, "roads")
+    server, path = launch.server(), "/index/roads/shapes"
+    ball = {"type": "ball", "center": [5, 5], "radius": 2, "properties": {"kind": "pond"}}
+    field = {"type": "Polygon", "coordinates": [[[0, 0], [9, 0], [9, 9], [0, 0]]]}
+    feature = {"type": "Feature", "geometry": field, "properties": {"width": 3}}
+    patch = {"properties": {"width": 9.5, "tags": ["a", {"b": None}]}}
+    documents = [
+        (path, {"put": [ball | {"id": 1}, *Roads(1, 1).records], "delete": ["0-7"], "patch": [{"id": "0-1"} | patch]}),
+        (path, {"put": [feature | {"id": "field"}], "crs": "planar"}),
+        (f"PUT {path}/pond?ttl=9000", ball),
+        (f"PUT {path}/field", feature),
+        (f"PATCH {path}/0-1", patch),
+    ]
+    table = pa.table({"id": ["a", "b"], "x": [1.5, 2], "y": [3, 4], "kind": ["stop", None]})
+    requests = [*((url, {}, json.dumps(body).encode()) for url, body in documents), (path, ARROW, arrow(table))]
+    revision, shapes, applied = 0, len(roads.ids), set()
+    for number, response in enumerate(post_mutants(server, requests, 10_000 if long_form else 300)):
+        state = server.http.get("/index/roads").json()
+        if response.is_success:
+            revision, shapes = revision + 1, state["info"]["shapes"]
+            assert response.json()["revision"] == revision
+            applied.add(number % len(requests))
+        assert (state["revision"], state["info"]["shapes"]) == (revision, shapes), (number, response.text)
+    assert len(applied) == len(requests)
+
+    # Whatever was accepted can be read back, and a restart replays it.
+    listed = server.http.get(path, params={"limit": 10_000}).json()
+    assert len(listed["shapes"]) == shapes
+    server.kill()
+    assert server.start().ready().http.get(path, params={"limit": 10_000}).json() == listed
 
 
 def test_mutated_uploads_crash_no_server(launch, long_form):
