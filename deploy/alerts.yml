@@ -21,10 +21,10 @@ groups:
       - alert: GeoClusterOverloaded
         expr: >
           sum by (instance) (rate(geocluster_errors_total{code=~"overloaded|deadline_exceeded"}[5m]))
-          / sum by (instance) (rate(geocluster_request_seconds_count{route="/query"}[5m])) > 0.01
+          / sum by (instance) (rate(geocluster_request_seconds_count{route=~"/query|.*/shapes.*"}[5m])) > 0.01
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: Over 1% of queries are shed. Add a replica.}
+        annotations: {summary: Over 1% of queries and edits are shed. Add a replica unless a log of edits is full.}
 
       - alert: GeoClusterQueueing
         expr: histogram_quantile(0.99, rate(geocluster_queue_wait_seconds_bucket[5m])) > 0.1
@@ -42,3 +42,38 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: Redis does not answer. Replicas and workers are polling the models folder.}
+
+      - alert: GeoClusterEditsSlow
+        expr: histogram_quantile(0.99, rate(geocluster_edit_seconds_bucket[5m])) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: Over 1% of edits take a second. Check how long the disk takes to sync.}
+
+      - alert: GeoClusterReplicaLag
+        expr: histogram_quantile(0.99, rate(geocluster_replica_lag_seconds_bucket[5m])) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: Over 1% of other servers' edits take five seconds to be served here. Check the clocks too.}
+
+      # A replica that follows nothing reports no lag. Revisions start again with each version.
+      - alert: GeoClusterReplicaBehind
+        expr: >
+          geocluster_index_revision < on (index) group_left max by (index) (geocluster_index_revision offset 1m)
+          and on (index) min by (index) (geocluster_index_version) == max by (index) (geocluster_index_version)
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "A server lacks edits to {{ $labels.index }} that another had a minute ago."}
+
+      # A checkpoint is due at half of the limit, at the latest.
+      - alert: GeoClusterLogFilling
+        expr: max by (index) (geocluster_log_bytes / ignoring (index) group_left geocluster_log_bytes_limit) > 0.75
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Edits to {{ $labels.index }} will soon be refused. Look for failed checkpoints or a stuck upload.
+
+      - alert: GeoClusterUpkeepFailing
+        expr: increase(geocluster_upkeep_failures_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: Expiries or compactions keep failing. The server's log says why.}

@@ -68,6 +68,7 @@ def test_prometheus_scrapes_a_server_and_has_data_for_every_panel_and_alert(laun
     roads.publish(launch.models, "roads")
     server = launch.server(api_key="one", query_key="two", redis=launch.redis().url)
     server.query("roads", scatter(5))
+    assert server.http.delete("/index/roads/shapes/0-1").is_success
     metrics = server.http.get("/metrics").text
     run(promtool, "check", "metrics", input=metrics)
     assert set(re.findall(r"geocluster_\w+", (DEPLOY / "alerts.yml").read_text())) <= set(re.findall(r"\w+", metrics))
@@ -99,6 +100,10 @@ def test_prometheus_scrapes_a_server_and_has_data_for_every_panel_and_alert(laun
         return False
 
     with httpx.Client(base_url=f"http://{address}", trust_env=False, timeout=60) as http:
+        eventually(lambda: has_data("geocluster_edit_seconds_count"), 120)
+        # A rate needs an edit after the first scrape.
+        assert server.http.delete("/index/roads/shapes/0-2").is_success
+        eventually(lambda: has_data("rate(geocluster_edit_seconds_count[1m]) > 0"), 120)
         for panel in json.loads((DEPLOY / "grafana" / "dashboard.json").read_text())["panels"]:
             for target in panel["targets"]:
                 eventually(lambda target=target: has_data(target["expr"]), 120)
