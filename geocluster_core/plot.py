@@ -7,8 +7,9 @@ import numpy as np
 
 from geocluster_core.errors import InputError, require
 from geocluster_core.index import Index
-from geocluster_core.inspect.drawing import Drawing, draw
+from geocluster_core.inspect.drawing import Drawing
 from geocluster_core.inspect.levels import clusters_of, lineage, raster, regions_at
+from geocluster_core.inspect.survivors import alive, draw_living, living_bounds, untrained
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.shapes.extents import extents_of
 
@@ -35,6 +36,7 @@ def plot(index: Index, levels: int | None = None) -> "Figure":
 
     Shapes take the colour of their cluster, and space a paler one by its region. In 3D the regions are
     shown where they meet the far walls of the data's box. A centroid is the mean of its pieces' middles.
+    Deleted shapes are left out, and each tree that edits have added is one cluster.
     """
     if levels is not None and levels < 1:
         raise InputError("levels must be at least 1")
@@ -42,12 +44,12 @@ def plot(index: Index, levels: int | None = None) -> "Figure":
     from matplotlib.figure import Figure
 
     forest, info = index.forest, index.info
-    if not forest.trees:
+    if not info.pieces:
         raise InputError("the index is empty, so there is nothing to plot")
-    bounds = index.places.bounds.copy()
+    bounds = living_bounds(index).copy()
     bounds += np.array([[-MARGIN], [MARGIN]]) * (np.ptp(bounds, axis=0).max() or 1)
     bounds = bounds.clip((-180, -90), (180, 90)) if info.on_earth else bounds
-    drawing, clusters = draw(forest, MARKS[info.dimensions]), clusters_of(forest)
+    drawing, clusters, living = draw_living(forest, MARKS[info.dimensions]), clusters_of(forest), alive(forest)
     middles = np.concatenate([extents_of(tree.pieces, info.dimensions, info.on_earth).centres for tree in forest.trees])
     walls = [Wall(places, regions_at(forest, places)) for places in _far_walls(*bounds)]
 
@@ -59,9 +61,10 @@ def plot(index: Index, levels: int | None = None) -> "Figure":
     tall = PANEL_INCHES * np.clip(aspect * height / width, 0.3, 1.5) + 0.2
     figure = Figure((PANEL_INCHES * across, tall * down + 0.3), dpi=150, layout="constrained")
     sample = f" ({drawing.pieces:,} drawn)" if drawing.pieces < info.pieces else ""
-    figure.suptitle(f"{info.pieces:,} pieces{sample}, {info.metric}, {info.effort} effort")
+    edits = f", {added:,} untrained since edits" if (added := untrained(index).sum()) else ""
+    figure.suptitle(f"{info.pieces:,} pieces{sample}, {info.metric}, {info.effort} effort{edits}")
     for level, ancestor in enumerate(ancestors, 1):
-        centroids = _centroids(middles, ancestor[clusters])
+        centroids = _centroids(middles[living], ancestor[clusters[living]])
         if info.dimensions == 2:
             axes = figure.add_subplot(down, across, level)
             _in_plane(axes, drawing, ancestor[clusters], ancestor[walls[0].regions], bounds)
@@ -74,7 +77,7 @@ def plot(index: Index, levels: int | None = None) -> "Figure":
                 axes.scatter(*wall.places.reshape(-1, 3).T, c=colours, s=6, lw=0, depthshade=False, zorder=0)
         size = max(1.5, 9 / len(centroids) ** 0.25)
         axes.plot(*centroids.T, "o", color=INK, markersize=size, mec="white", mew=size / 7, zorder=4)
-        axes.set_title(f"Level {level}: {len(centroids):,} clusters", fontsize=11)
+        axes.set_title(f"Level {level}: {len(centroids):,} cluster{'s' * (len(centroids) != 1)}", fontsize=11)
         axes.tick_params(labelsize=7)
     return figure
 

@@ -7,6 +7,7 @@ from shapely import affinity
 from geocluster_core import Index, Shapes
 from geocluster_core.inspect import drawing
 from geocluster_core.inspect.drawing import draw
+from geocluster_core.inspect.survivors import draw_living, rows_in_answers
 
 FRAME = shapely.box(0, 0, 9, 9) - shapely.box(3, 3, 5, 5)
 ELLIPSE = affinity.rotate(affinity.scale(shapely.Point(1, 2).buffer(1, quad_segs=64), 6, 1), 30)
@@ -93,3 +94,17 @@ def test_a_crowd_is_sampled_evenly_and_listed_by_row():
     assert (np.diff(rows) > 0).all()
     assert np.histogram(rows, 10)[0].min() > 800
     np.testing.assert_array_equal(sample.segments.corners[:, 0], starts[rows])
+
+
+def test_an_edited_forest_is_drawn_without_its_dead_and_by_the_rows_of_answers():
+    starts = np.column_stack([np.arange(1000), np.zeros(1000)])
+    index = Index.build(Shapes.segments(starts, starts + np.array([0, 1])), effort="quick")
+    moved = [{"type": "segment", "id": id_, "a": [id_, 5], "b": [id_, 6]} for id_ in (1, 500)]
+    index = index.edited(put=moved, delete=range(0, 999, 3), patch={4: {"open": True}}).edited(delete=[1])
+    drawn = draw_living(index.forest, 10_000)
+    rows = rows_in_answers(index.forest)[drawn.segments.pieces]
+    assert rows.tolist() == list(range(len(index))) == list(range(drawn.pieces))
+    found = index.query(drawn.segments.corners.mean(axis=1))
+    assert (found.rows.ravel().tolist(), found.distances.max()) == (rows.tolist(), 0)
+    emptied = draw_living(index.edited(delete=range(1000)).forest, 10_000)
+    assert [len(marks.pieces) for marks in emptied[:3]] == [0, 0, 0]

@@ -5,6 +5,7 @@ import pytest
 
 from geocluster_core import Index, InputError, Shapes
 from geocluster_core.errors import MissingExtraError
+from geocluster_core.inspect.evaluate import evaluate, uniform_points
 from geocluster_core.inspect.levels import clusters_of, lineage, regions_at
 from geocluster_core.plot import plot
 
@@ -50,6 +51,43 @@ def test_a_figure_in_space_shows_every_cluster_of_a_level_in_its_own_colour():
     (panel,) = figure.axes
     assert panel.get_title() == "Level 1: 4 clusters"
     assert len(np.unique(panel.collections[0].get_facecolor().round(6), axis=0)) == 4
+
+
+def test_a_plot_of_an_edited_index_has_only_the_living_shapes_and_their_box(index):
+    starts = scattered(2)
+    gone = starts[:, 0] > 70
+    added = {"type": "segment", "id": "new", "a": [-10, 50], "b": [-8, 50]}
+    figure = plot(index.edited(put=[added], delete=np.flatnonzero(gone).tolist()), 1)
+    (panel,) = figure.axes
+    drawn = np.array(panel.collections[1].get_segments()).min(axis=1)
+    np.testing.assert_array_equal(drawn, [*starts[~gone], [-10, 50]])
+    assert 70 < panel.get_xlim()[1] < 76
+    centroids = panel.lines[0].get_xydata()
+    assert (centroids[-1].tolist(), centroids[:, 0].max() < 70) == ([-9, 50], True)
+    assert figure.get_suptitle().endswith("1 untrained since edits")
+
+
+def test_an_evaluation_leaves_out_the_dead_and_counts_what_edits_added(index):
+    """The added shape covers the living, so every search finds it. The dead reach further."""
+    gone = np.flatnonzero(scattered(2)[:, 0] > 70).tolist()
+    cover = {"type": "box", "id": "cover", "center": [35, 50], "size": [74, 104]}
+    covered = index.edited(put=[cover], delete=gone)
+    assert 70 < uniform_points(covered, 500)[:, 0].max() <= 72
+    assert set(evaluate(covered, 200).by_layer) == {1}
+
+    thinned, points = index.edited(delete=range(0, 1500, 3)), 400
+    places = uniform_points(thinned, points)
+    right = thinned.query(places, mode="learned").distances == thinned.query(places).distances
+    assert evaluate(thinned, points).within_top["1"] == right.mean() < 1
+
+
+def test_an_index_that_edits_have_replaced_is_one_cluster_and_an_emptied_one_is_refused(index):
+    replaced = index.edited(put=[{"type": "point", "id": 0, "at": [1, 2]}], delete=range(1, 1490))
+    assert [panel.get_title() for panel in plot(replaced).axes] == ["Level 1: 1 cluster"]
+    assert evaluate(replaced, 50).by_layer == [1]
+    for inspect in (plot, evaluate):
+        with pytest.raises(InputError, match="is empty"):
+            inspect(index.edited(delete=range(1500)))
 
 
 def test_no_levels_is_refused(index):

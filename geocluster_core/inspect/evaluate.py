@@ -9,14 +9,17 @@ from geocluster_core.errors import InputError
 from geocluster_core.index import Index
 from geocluster_core.inspect.levels import clusters_of, lineage, regions_at
 from geocluster_core.inspect.routes import nearest_trees
+from geocluster_core.inspect.survivors import alive, living_bounds, untrained
 from geocluster_core.options import QueryOptions
 from geocluster_core.query.engine import answer
+from geocluster_core.query.filters import Filters
 from geocluster_core.query.merge import new_batch
 from geocluster_core.query.plan import Plan
 from geocluster_core.query.request import Request
-from geocluster_core.runtime.arrays import Floats
+from geocluster_core.runtime.arrays import Floats, Ints
+from geocluster_core.search.batch import NO_MATCH
 from geocluster_core.search.cpu import CpuDriver
-from geocluster_core.search.filter import NO_BITS, PieceFilter, by_groups
+from geocluster_core.search.filter import PieceFilter, by_groups, suits_descent
 from geocluster_core.search.tiles import descend_tiles
 
 RATIOS = (1.0, 1.1, 1.25, 1.5, 2.0, 3.0)
@@ -47,28 +50,33 @@ class Evaluation(msgspec.Struct):
 def descent_share(index: Index, points: Floats) -> float:
     """The share of points that the descent answers in their nearest tree, without a walk."""
     forest, points, answered = index.forest, np.ascontiguousarray(points, float), 0
-    batch = new_batch(CpuDriver(forest), Request(points, Plan.of(QueryOptions(), index.info), PieceFilter()), 1)
+    living = _living(index)
+    batch = new_batch(CpuDriver(forest), Request(points, Plan.of(QueryOptions(), index.info), living), 1)
     nearest = nearest_trees(forest.overview, points)
     for number, (tree, proof) in enumerate(zip(forest.trees, forest.proofs, strict=True)):
-        if proof:
+        if proof and suits_descent(living):
             mine = np.flatnonzero(nearest == number).astype(np.uint32)
-            answered += len(mine) - len(descend_tiles(tree, proof, batch, NO_BITS, mine))
+            answered += len(mine) - len(descend_tiles(tree, proof, batch, living.rows, mine))
     return answered / len(points)
 
 
 def uniform_points(index: Index, count: int, seed: int = 0, scale: float = 1.0) -> Floats:
     """Places in the data's box or, with a larger scale, in the part of the scaled box that is outside it."""
-    low, high = index.places.bounds
+    low, high = living_bounds(index)
     spots = np.random.default_rng(seed).uniform(-scale, scale, (count if scale == 1 else 4 * count, len(low)))
     spots = spots if scale == 1 else spots[np.abs(spots).max(axis=1) > 1][:count]
     points: Floats = (low + high) / 2 + spots * (high - low) / 2
     return points.clip((-180, -90), (180, 90)) if index.info.on_earth else points
 
 
+def _living(index: Index) -> PieceFilter:
+    return Filters(index.contents).for_all(None)
+
+
 def _distances(index: Index, points: Floats, allowed: PieceFilter | None = None, **options: Any) -> Floats:
     """Straight from the engine, which also ranks a family that offers no exact queries, by measuring every shape."""
     plan = Plan.of(QueryOptions(**options), index.info)
-    request = Request(np.ascontiguousarray(points, float), plan, allowed or PieceFilter())
+    request = Request(np.ascontiguousarray(points, float), plan, allowed or _living(index))
     return np.asarray(answer(CpuDriver(index.forest), request)["distances"])
 
 
@@ -78,7 +86,7 @@ def accuracy(index: Index, points: Floats, probes: int = 1) -> float:
 
 
 def evaluate(index: Index, count: int = 10_000, seed: int = 0) -> Evaluation:
-    if not index.forest.trees:
+    if not index.info.pieces:
         raise InputError("the index is empty, so there is nothing to evaluate")
     points, shapes = uniform_points(index, count, seed), len(index) - index.info.empty_shapes
     learned, nearest = _distances(index, points, mode="learned")[:, 0], _distances(index, points)[:, 0]
@@ -106,9 +114,21 @@ def evaluate(index: Index, count: int = 10_000, seed: int = 0) -> Evaluation:
 
 
 def _best_under_each_layer(index: Index, points: Floats) -> Floats:
-    """The distance to the nearest piece of the cluster that each layer's critic chose."""
-    clusters, regions, best = clusters_of(index.forest), regions_at(index.forest, points), []
-    for ancestors in lineage(index.forest):
-        allowed = by_groups(ancestors[clusters], len(ancestors))._replace(wanted=ancestors[regions])
-        best.append(_distances(index, points, allowed)[:, 0])
-    return np.column_stack(best)
+    """The distance to the nearest piece of the cluster that each layer's critic chose.
+
+    Every search visits the trees that edits have added, so their pieces count as under each choice.
+    """
+    clusters, regions, living = clusters_of(index.forest), regions_at(index.forest, points), alive(index.forest)
+
+    def nearest(groups: Ints, count: int, wanted: Ints) -> Floats:
+        return _distances(index, points, by_groups(groups.astype(np.int32), count)._replace(wanted=wanted))
+
+    best = np.hstack(
+        [
+            nearest(np.where(living, ancestors[clusters], NO_MATCH), len(ancestors), ancestors[regions])
+            for ancestors in lineage(index.forest)
+        ]
+    )
+    if (added := untrained(index)).any():
+        return np.minimum(best, nearest(np.where(added, 0, NO_MATCH), 1, np.zeros_like(regions)))
+    return best
