@@ -93,6 +93,17 @@ class Console:
     def picture(self):
         return imread(io.BytesIO(self.page.locator("#map").screenshot()))[:, :, :3]
 
+    def lines(self):
+        """The upright lines in the upper map, from the left: the pixel of each, and whether it is highlighted."""
+        strip = self.picture()[200]
+        lit = np.flatnonzero(strip.sum(axis=1) > 0.5)
+        runs = np.split(lit, np.flatnonzero(np.diff(lit) > 1) + 1) if len(lit) else []
+        return {round(run.mean()): bool((strip[run, 1] - strip[run, 0]).max() > 0.4) for run in runs}
+
+    def expect_lines(self, *highlighted):
+        eventually(lambda: tuple(self.lines().values()) == highlighted, 60)
+        return list(self.lines())
+
 
 @pytest.fixture
 def visit(browser, site):
@@ -209,6 +220,82 @@ def test_learned_mode_is_compared_with_exact_at_the_pointer_and_in_a_batch(visit
     console.page.click("#scatter")
     console.expect("#batch").to_have_text(re.compile(r"1,000 points in .* ms\. Learned mode got [89]\d\.\d% right"))
     console.expect("#server-batch").to_have_text(re.compile(r"\d"))
+
+
+def post(id_, x):
+    return {"type": "segment", "id": id_, "a": [x, 0], "b": [x, 40]}
+
+
+@pytest.fixture
+def fence(site, visit, request):
+    """A console on five posts, pinned beside the third, and a function that edits them."""
+    name = f"fence{abs(hash(request.node.name))}"
+    publish(site.models, name, Shapes.from_records([post(id_, 10 * x) for x, id_ in enumerate("abcde")]))
+    console = visit(name)
+    console.page.fill("#k", "1")
+    console.hover(0.53, 0.7)
+    console.page.mouse.click(*console.pixel(0.53, 0.7))
+    console.expect("#point").to_contain_text("pinned")
+    return console, lambda **edit: site.http.post(f"/index/{name}/shapes", json=edit).raise_for_status()
+
+
+def test_no_shape_is_highlighted_until_the_drawing_has_the_answers_revision(fence):
+    console, edit = fence
+    before, waiting = console.expect_lines(False, False, True, False, False), []
+    console.page.route("**/drawing", lambda route: waiting.append(route))
+    # The nearest is now the fourth post, with the row that the second has in the drawing.
+    edit(delete=["a", "c"])
+    console.expect("#matches b").to_have_text("d")
+    console.expect_lines(False, False, False, False, False)
+    eventually(lambda: console.lines() and waiting, 60)[0].continue_()
+    after = console.expect_lines(False, True, False)
+    assert after == pytest.approx([before[1], *before[3:]], abs=1)
+    console.expect("#summary").to_contain_text(re.compile(r"revision 1\s+·\s+3 shapes"))
+
+
+def test_an_index_is_followed_as_it_is_emptied_and_filled_again(fence):
+    console, edit = fence
+    before = console.expect_lines(False, False, True, False, False)
+    console.page.click("#scatter")
+    console.expect("#batch").to_contain_text("1,000 points")
+    edit(delete=list("abcde"))
+    console.expect("#verdict").to_have_text("The index has no shapes.")
+    console.expect_lines()
+    console.page.click("#clear")
+    edit(put=[post("y", 0), post("z", 30)])
+    assert console.expect_lines(False, True) == pytest.approx([before[0], before[3]], abs=1)
+    assert (console.ids(), console.page.text_content("#error")) == (["z"], "")
+
+
+def test_an_index_that_is_opened_empty_is_fitted_to_its_first_shapes(visit, site):
+    publish(site.models, "unfilled", Shapes.points(np.empty((0, 2))))
+    console = visit("unfilled")
+    site.http.post("/index/unfilled/shapes", json={"put": [post("a", 500), post("b", 540)]}).raise_for_status()
+    left, right = console.expect_lines(False, False)
+    assert right - left > 400
+
+
+def test_answers_and_regions_stay_on_show_when_an_edit_precedes_every_request(visit, site, roads):
+    roads.publish(site.models, "busy")
+    console, vans = visit("busy"), []
+
+    def after_an_edit(route):
+        van = {"type": "point", "at": [len(vans), 500]}
+        vans.append(site.http.put("/index/busy/shapes/van", json=van).raise_for_status())
+        route.continue_()
+
+    console.page.route(re.compile(r"/query$|/drawing$|/regions\?"), after_an_edit)
+    console.page.fill("#level", "1")
+    console.page.fill("#probes", "1")
+    for across in (0.5, 0.6, 0.7):
+        rows, _ = roads.nearest([console.hover(across, 0.3)])
+        assert console.ids()[0] == roads.ids[rows[0]]
+    console.expect("#summary").to_contain_text("301 shapes")
+    console.expect("#verdict").to_contain_text("Learned mode")
+    painted = "regions.getContext('2d').getImageData(300, 300, 1, 1).data[3]"
+    assert eventually(lambda: console.page.evaluate(painted), 60)
+    assert console.page.text_content("#error") == ""
+    console.page.unroute_all(behavior="wait")
 
 
 def test_on_a_server_with_no_key_a_dropped_file_is_built_and_shown(visit, launch):

@@ -11,8 +11,9 @@ from fastapi.responses import FileResponse
 from msgspec import Meta
 
 from geocluster_core.errors import InputError
-from geocluster_core.inspect.drawing import draw
+from geocluster_core.index import Index
 from geocluster_core.inspect.levels import clusters_of, lineage, raster, regions_at
+from geocluster_core.inspect.survivors import draw_living, living_bounds, rows_in_answers
 from geocluster_service.catalog import Served
 from geocluster_service.console import FILES
 from geocluster_service.http.parameters import decoded
@@ -27,6 +28,7 @@ PAGE_HEADERS = {
     "cache-control": "no-cache",
 }
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+MARKS = 1_500_000
 
 Pixels = Annotated[int, Meta(ge=1, le=1024)]
 Vector = list[Annotated[float, Meta(ge=-1e150, le=1e150)]]
@@ -68,22 +70,35 @@ async def regions(service: TheService, name: str, window: str = "") -> Response:
 
 def _drawing(served: Served) -> bytes:
     """Corners count from the middle of the bounds, in units of their longest side, to suit float32."""
-    forest, info = served.index.forest, served.index.info
+    index, forest = served.index, served.index.forest
+    info = msgspec.structs.replace(index.info, bounds=_bounds(index))
     middle, size = np.mean(info.bounds, axis=0), np.ptp(info.bounds, axis=0).max() or 1.0
-    marks, clusters, rows = draw(forest), clusters_of(forest), forest.piece_rows()
+    marks, clusters, rows = draw_living(forest, MARKS), clusters_of(forest), rows_in_answers(forest)
     arrays = {"lineage": lineage(forest)}
     for kind in ("dots", "segments", "triangles"):
         corners, pieces = getattr(marks, kind)
-        arrays[kind] = ((served.index.places.back(corners) - middle) / size).astype(np.float32)
+        arrays[kind] = ((index.places.back(corners) - middle) / size).astype(np.float32)
         arrays[f"{kind}.rows"], arrays[f"{kind}.clusters"] = rows[pieces], clusters[pieces]
     document = {
         "name": served.name,
         "version": served.version.number,
+        "revision": served.revision,
         "job": served.version.job,
+        "training": _training(served),
         "info": info,
     }
-    document |= {"middle": middle, "size": size, "drawn": marks.pieces, "levels": len(arrays["lineage"])}
-    return pack(document, arrays)
+    levels = len(arrays["lineage"]) if index.contents.has_build and forest.trees else 0
+    return pack(document | {"middle": middle, "size": size, "drawn": marks.pieces, "levels": levels}, arrays)
+
+
+def _bounds(index: Index) -> list[list[float]]:
+    """Of the living shapes, in the index's coordinates."""
+    return index.places.back(living_bounds(index)).tolist() if index.forest.is_edited else index.info.bounds
+
+
+def _training(served: Served) -> str | None:
+    """Revisions with the same training have the same regions. Edits that replace half of a build leave none."""
+    return f"{served.version.job}/{served.version.base}" if served.index.contents.has_build else None
 
 
 def _regions(served: Served, window: Window) -> bytes:
@@ -92,4 +107,4 @@ def _regions(served: Served, window: Window) -> bytes:
         raise InputError(f"window: the index is {dimensions}D")
     corner, across, down = np.array(vectors)
     places = served.index.places.system.to_places(raster(corner, across, down, window.width, window.height))
-    return pack({"job": served.version.job}, {"slots": regions_at(served.index.forest, places)})
+    return pack({"training": _training(served)}, {"slots": regions_at(served.index.forest, places)})

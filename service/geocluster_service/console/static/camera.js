@@ -25,6 +25,13 @@ export class Camera {
     this.zoom = 0.46 * Math.min(this.width / reach(this.right), this.height / reach(this.up));
   }
 
+  /** Take another drawing's locals, and leave every place at its pixel. */
+  reframe({ info, middle, size }) {
+    const centre = this.placeAt(this.width / 2, this.height / 2, 0);
+    Object.assign(this, { info, middle, size, zoom: (this.zoom * size) / this.size });
+    this.centre = this.toLocal(centre);
+  }
+
   resize() {
     this.width = this.map.clientWidth;
     this.height = this.map.clientHeight;

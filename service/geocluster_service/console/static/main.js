@@ -8,7 +8,7 @@ import { Scene } from "./scene.js";
 import { watchForFiles } from "./upload.js";
 import { Viewer } from "./viewer.js";
 
-const METRICS_MILLISECONDS = 2000;
+const POLL_MILLISECONDS = 2000;
 
 let scene;
 let viewer;
@@ -68,6 +68,6 @@ $("key").form.onsubmit = () => {
   load();
 };
 
-const measure = oneAtATime(showServerBatch);
-setInterval(() => viewer && !document.hidden && measure(), METRICS_MILLISECONDS);
+const poll = oneAtATime(() => Promise.all([showServerBatch(), viewer?.lookForEdits()]));
+setInterval(() => viewer && !document.hidden && poll(), POLL_MILLISECONDS);
 load();

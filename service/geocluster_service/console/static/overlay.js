@@ -2,6 +2,7 @@
 
 import { EXACT, GROUND, LEARNED, PLAIN, css } from "./colours.js";
 import { blank } from "./page.js";
+import { sameRevision } from "./revisions.js";
 import { CORNERS } from "./scene.js";
 
 // A larger shape would be slow to highlight. Its closest point is still shown.
@@ -15,8 +16,10 @@ export function paintAnswer(canvas, camera, drawing, answer) {
   const from = pixelOf(answer.point);
   const shown = answer.matches.map((match, rank) => [match, rank ? PLAIN : EXACT]).reverse();
   if (answer.missed && answer.learned) shown.splice(-1, 0, [answer.learned, LEARNED]);
+  // Rows shift with each edit, so those of another revision would name other shapes.
+  const highlights = drawing.info.shapes > 1 && sameRevision(answer, drawing);
   for (const [match, colour] of shown) {
-    if (drawing.info.shapes > 1) highlight(context, camera, drawing, match.row, colour);
+    if (highlights) highlight(context, camera, drawing, match.row, colour);
     const link = polygons([[from, pixelOf(match.closest)]]);
     stroke(context, link, GROUND, 3);
     context.setLineDash([2, 5]);
@@ -26,7 +29,7 @@ export function paintAnswer(canvas, camera, drawing, answer) {
   }
   disc(context, from, 6, PLAIN);
   const [nearest] = answer.matches;
-  label(context, nearest.distance, from, pixelOf(nearest.closest));
+  if (nearest) label(context, nearest.distance, from, pixelOf(nearest.closest));
 }
 
 function highlight(context, camera, drawing, row, colour) {

@@ -19,10 +19,11 @@ export function showSettings() {
     $(name).nextElementSibling.value = caption(setting(name));
 }
 
-export function showIndex({ name, version, info, drawn, levels }) {
+export function showIndex({ name, version, revision, info, drawn, levels }) {
   const solid = info.dimensions === 3;
   $("summary").textContent = [
     `version ${version}`,
+    ...(revision ? [`revision ${revision}`] : []),
     counted(info.shapes, "shape"),
     counted(info.pieces, "piece") + (drawn < info.pieces ? ` (${drawn.toLocaleString("en")} drawn)` : ""),
     info.crs ?? `${info.dimensions}D`,
@@ -32,7 +33,6 @@ export function showIndex({ name, version, info, drawn, levels }) {
   const drag = solid ? "Drag to orbit  ·  Shift-drag to pan" : "Drag to pan";
   $("hint").textContent = `${drag}  ·  Scroll to zoom  ·  Click to pin or release the point`;
   $("depth-row").hidden = !solid;
-  $("depth").value = 0;
   $("level").max = levels;
   document.body.dataset.index = name;
   showSettings();
@@ -84,7 +84,8 @@ export async function copyCurl() {
 
 function verdict(answer) {
   if (!answer) return "Move the pointer over the shapes.";
-  const { learned, missed } = answer;
+  const { matches, learned, missed } = answer;
+  if (!matches.length) return "The index has no shapes.";
   if (missed) return `Learned mode misses${learned ? `: ${text(learned.id)}, at ${learned.distance}` : "."}`;
   return learned ? "Learned mode finds the nearest too." : "";
 }

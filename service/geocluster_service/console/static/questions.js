@@ -11,6 +11,7 @@ export async function askAt({ name, info }, point, k, probes) {
     point,
     request,
     job: exact.job,
+    revision: exact.revision,
     milliseconds: exact.milliseconds,
     matches: matchesOf(exact, info),
   };
@@ -19,19 +20,22 @@ export async function askAt({ name, info }, point, k, probes) {
     : answer;
 }
 
-/** The closest point to each of many and, with `probes`, whether learned mode missed it. */
+/** The closest point to each of many, or null in an empty index, and, with `probes`, whether learned mode missed it. */
 export async function askMany({ name }, points, probes) {
   const [exact, learned] = await exactAndLearned({ index: name, points, fields: ["closest"] }, probes);
   return {
     milliseconds: exact.milliseconds,
-    closest: points.map((point, at) => closestOf(exact, at, point.length)),
+    closest: points.map((point, at) => (exact.rows[at] < 0 ? null : closestOf(exact, at, point.length))),
     misses: learned && points.map((_, at) => missed(exact, learned, at)),
   };
 }
 
-/** One after the other, so that the exact query's time is its own. */
+/** One after the other, so that the exact query's time is its own, and both of the same revision. */
 async function exactAndLearned(request, probes) {
-  return [await query(request), probes ? await query({ ...request, k: 1, mode: "learned", probes }) : null];
+  if (!probes) return [await query(request), null];
+  const exact = await query({ ...request, hold: true });
+  const { version, revision } = exact;
+  return [exact, await query({ ...request, k: 1, mode: "learned", probes, version, revision })];
 }
 
 /** A shape that ties with the nearest is no miss. */

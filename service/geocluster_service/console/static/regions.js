@@ -7,7 +7,10 @@ import { blank } from "./page.js";
 const MOST_PIXELS = 1024;
 const [INSIDE_ALPHA, BORDER_ALPHA] = [30, 105];
 
-/** The deepest region of each pixel of the view. In 3D the view is a cut through space at `depth`. */
+/**
+ * The deepest region of each pixel of the view. In 3D the view is a cut through space at `depth`.
+ * It is null if the server's regions are no longer the drawing's.
+ */
 export async function fetchCut(drawing, camera, depth) {
   const corners = [
     [0, 0],
@@ -19,8 +22,8 @@ export async function fetchCut(drawing, camera, depth) {
   const shrink = Math.min(1, MOST_PIXELS / Math.max(camera.width, camera.height));
   const [width, height] = [camera.width, camera.height].map((side) => Math.max(1, Math.floor(side * shrink)));
   const window = JSON.stringify({ corner, across, down, width, height });
-  const { slots, job } = await call(`index/${drawing.name}/regions?${new URLSearchParams({ window })}`);
-  return job === drawing.job ? { slots, width, height, corners } : null;
+  const { slots, training } = await call(`index/${drawing.name}/regions?${new URLSearchParams({ window })}`);
+  return training === drawing.training ? { slots, width, height, corners, training } : null;
 }
 
 /** A cut as a picture of the regions at a level. */

@@ -1,5 +1,6 @@
 // One index on show: its view, its regions and the answer at the pointer.
 
+import { call } from "./api.js";
 import { Camera } from "./camera.js";
 import { EXACT, LEARNED } from "./colours.js";
 import { paintAnswer } from "./overlay.js";
@@ -7,6 +8,7 @@ import { $, nextFrame, oneAtATime, report } from "./page.js";
 import { setting, showAnswer, showBatch, showIndex } from "./panel.js";
 import { askAt, askMany } from "./questions.js";
 import { fetchCut, paintRegions, picture } from "./regions.js";
+import { redrawing, sameRevision } from "./revisions.js";
 
 const SETTLE_MILLISECONDS = 120;
 const MOST_LINKS = 10_000;
@@ -19,11 +21,22 @@ export class Viewer {
   #cut;
   #backdrop;
   #moving;
+  // The points of the last batch that are linked to their shapes.
+  #linked;
+  // Whether the server is known to have moved on from the drawing, and what then fetches another.
+  #behind = false;
+  #redraw;
 
   /** `outdated()` is called when the server answers from another version than the one drawn. */
   constructor(scene, drawing, outdated) {
+    $("depth").value = 0;
     showIndex(drawing);
     Object.assign(this, { scene, drawing, outdated, camera: new Camera($("map"), drawing) });
+    this.#redraw = redrawing(
+      drawing.name,
+      () => this.#open && this.#behind && !document.hidden,
+      (later) => this.#show(later),
+    );
     scene.show(drawing);
     showAnswer(null);
     this.clearBatch();
@@ -33,6 +46,14 @@ export class Viewer {
   /** Answers that are still on their way are dropped. */
   close() {
     this.#open = false;
+  }
+
+  /** Notice edits while no question is being asked. */
+  async lookForEdits() {
+    const { version, revision } = await call(`index/${this.drawing.name}`);
+    if (!this.#open || (version === this.drawing.version && revision === this.drawing.revision)) return;
+    this.#fallBehind();
+    this.ask();
   }
 
   move(change) {
@@ -72,6 +93,7 @@ export class Viewer {
     const answer = await askAt(this.drawing, this.#point, setting("k"), setting("probes"));
     if (!this.#open) return;
     if (answer.job !== this.drawing.job) return this.outdated();
+    if (!sameRevision(answer, this.drawing)) this.#fallBehind();
     report(null);
     showAnswer((this.#answer = answer), this.camera, this.#pinned);
     this.#paintAnswer();
@@ -84,19 +106,54 @@ export class Viewer {
     const points = Array.from({ length: count }, random);
     const batch = await askMany(this.drawing, points, setting("probes"));
     if (!this.#open) return;
-    const shown = points.slice(0, MOST_LINKS);
-    this.scene.link(
-      shown.flatMap((point, at) => [point, batch.closest[at]].map((end) => this.camera.toLocal(end))),
-      shown.flatMap((_, at) => Array(2).fill(batch.misses?.[at] ? LEARNED : EXACT)),
-    );
+    this.#link(points.slice(0, MOST_LINKS), batch);
     showBatch(batch);
-    this.#paint();
   }
 
   clearBatch() {
-    this.scene.link([], []);
+    this.#link([]);
     showBatch(null);
+  }
+
+  #link(points, batch) {
+    this.#linked = points;
+    const matched = [...points.keys()].filter((at) => batch?.closest[at]);
+    this.scene.link(
+      matched.flatMap((at) => [points[at], batch.closest[at]].map((end) => this.camera.toLocal(end))),
+      matched.flatMap((at) => Array(2).fill(batch.misses?.[at] ? LEARNED : EXACT)),
+    );
     this.#paint();
+  }
+
+  #relink = oneAtATime(async () => {
+    const points = this.#linked;
+    if (!points.length) return;
+    const batch = await askMany(this.drawing, points, setting("probes"));
+    if (this.#open && points === this.#linked) this.#link(points, batch);
+  });
+
+  #fallBehind() {
+    this.#behind = true;
+    this.#redraw();
+  }
+
+  /** Another revision, in the same view. An index that was empty when it was opened had no view to keep. */
+  #show(drawing) {
+    if (!this.#open) return;
+    if (drawing.job !== this.drawing.job) return this.outdated();
+    const newView = !this.camera.info.pieces;
+    const newRegions = newView || drawing.training !== this.drawing.training;
+    this.drawing = drawing;
+    this.#behind = false;
+    if (newView) this.camera = new Camera($("map"), drawing);
+    else if (drawing.info.pieces) this.camera.reframe(drawing);
+    showIndex(drawing);
+    this.scene.show(drawing);
+    if (newRegions) this.showLevel();
+    else this.scene.tint(setting("level"));
+    this.#link(this.#linked);
+    this.#relink();
+    this.ask();
   }
 
   #pointAt(pixel) {
@@ -108,12 +165,14 @@ export class Viewer {
   #recut = oneAtATime(async () => {
     if (!this.#open || !setting("level")) return;
     this.#cut = await fetchCut(this.drawing, this.camera, setting("depth"));
+    if (!this.#cut) this.#fallBehind();
     this.#repicture();
   });
 
   #repicture() {
     if (!this.#open) return;
-    this.#backdrop = this.#cut && setting("level") && picture(this.#cut, this.drawing, setting("level"));
+    const shown = setting("level") && this.#cut?.training === this.drawing.training;
+    this.#backdrop = shown && picture(this.#cut, this.drawing, setting("level"));
     this.#paint();
   }
 
