@@ -20,7 +20,7 @@ def snippets(page, language):
 
 @pytest.mark.parametrize(
     ("page", "printed"),
-    [("README.md", "[['road']\n ['pond']] [[1.]\n [1.]]"), ("docs/shapes.md", "[[4.]]"), ("docs/python.md", "[[")],
+    [("README.md", "[['road']\n ['pond']] [[1.]\n [1.]]"), ("docs/shapes.md", "[[4.]]"), ("docs/python.md", "[["), ("docs/edits.md", "[['c']]\n[{'type': 'point', 'at': [5.0, 0.0], 'id': 'b'"),],
 )
 def test_the_python_snippets_print_what_they_say(page, printed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -34,7 +34,7 @@ def test_the_readmes_commands_work_against_the_demo_server(tmp_path):
     launch = Launcher(tmp_path)
     try:
         server = launch.server(demo=True)
-        script = "\n".join(snippets("README.md", "sh")).replace("localhost:8000", f"127.0.0.1:{server.port}")
+        script = "\n".join(snippets("README.md", "sh") + snippets("docs/edits.md", "sh")).replace("localhost:8000", f"127.0.0.1:{server.port}")
         variables = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "*"}
         printed = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=variables, text=True)
     finally:
@@ -42,6 +42,7 @@ def test_the_readmes_commands_work_against_the_demo_server(tmp_path):
     assert '"ids":[["road-' in printed
     assert re.search(r"van.*Main St.*,111\.06", printed)
     assert '"ids":[["Main St"]],"distances":[[111.06' in printed
+    assert re.search(r'"revision":2,.*"ids":\[\["cab"\]\]', printed)
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

@@ -107,7 +107,7 @@ def test_every_type_and_option_through_edits_a_file_and_a_compaction(dimensions,
     for edit in edits_for(model, spare, np.random.default_rng(0)):
         index = index.edited(**edit)
         apply(model, **edit)
-    assert len(index.contents.layers) > 2
+    assert index.forest.added >= (2 if dimensions == 2 else 1)
     reloaded = pickle.loads(pickle.dumps(index))
     for each in (index, reloaded, index.compacted()):
         assert_like_a_fresh_build(each, model, points, crs, **build)
