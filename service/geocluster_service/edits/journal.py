@@ -82,7 +82,7 @@ class Journal:
 
     def may_be_behind(self) -> bool:
         """Quick, and false for an index that has never been edited."""
-        return self.revision > 0 or self._log_path(0).exists()
+        return self.revision > 0 or bool(self._store.segments(self.name, self.version.job))
 
     def catch_up(self) -> None:
         with self._store.reading_edits(self.name):
