@@ -62,7 +62,7 @@ class Upkeep:
                     self._start("compaction", name, self._compact)
 
     async def train(self, served: Served, request_id: str = "compaction") -> Job:
-        with await asyncio.to_thread(self._lock, served.name, wait=True):
+        with await self._lock_when_free(served.name):
             with suppress(OutOfStepError):
                 await self._checkpoint(served.name)
             job = await asyncio.to_thread(queue_training, self._jobs, served.name, request_id)
@@ -100,7 +100,7 @@ class Upkeep:
             await self.train(served)
         elif watch.checked != served.revision:
             if await asyncio.to_thread(self._checkpoint_is_due, journal, watch):
-                with self._lock(served.name, wait=False):
+                with self._lock(served.name):
                     await self._checkpoint(served.name)
             watch.checked = served.revision
 
@@ -148,7 +148,14 @@ class Upkeep:
         self._metrics.compactions["checkpoint"] += 1
         log.info("checkpoint written", extra={"index": name, "revision": revision, "seconds": seconds})
 
-    def _lock(self, name: str, wait: bool) -> ExitStack:
+    async def _lock_when_free(self, name: str) -> ExitStack:
+        """Waiting on threads would leave none for the lock's holder to finish on."""
+        while True:
+            with suppress(BlockingIOError):
+                return self._lock(name)
+            await asyncio.sleep(TICK_SECONDS)
+
+    def _lock(self, name: str) -> ExitStack:
         held = ExitStack()
-        held.enter_context(self._jobs.store.editing(name, COMPACTING, wait))
+        held.enter_context(self._jobs.store.editing(name, COMPACTING, wait=False))
         return held
