@@ -184,14 +184,7 @@ class Catalog:
     async def _swap(self, name: str, version: Version) -> None:
         earlier = self.served.get(name)
         try:
-            journal = await asyncio.to_thread(self._load, name)
-            # The version in memory may have taken edits meanwhile, which must not vanish for a moment.
-            async with self._turns[name]:
-                await asyncio.wrap_future(self._threads.submit(journal.catch_up))
-                journal.followed.clear()
-                self._serve(journal)
-        except OutOfStepError:
-            self.notice_change()
+            journal = await self._load_and_serve(name)
         except Exception as error:
             self._fail(name, version, error)
         else:
@@ -203,6 +196,18 @@ class Catalog:
             log.info("index loaded", extra=details | {"device": journal.index.device})
         finally:
             del self._loading[name]
+
+    async def _load_and_serve(self, name: str) -> Journal:
+        """This starts again if checkpoints have taken away the log that leads on from what it loaded."""
+        while True:
+            journal = await asyncio.to_thread(self._load, name)
+            # The version in memory may have taken edits meanwhile, which must not vanish for a moment.
+            async with self._turns[name]:
+                with suppress(OutOfStepError):
+                    await asyncio.wrap_future(self._threads.submit(journal.catch_up))
+                    journal.followed.clear()
+                    self._serve(journal)
+                    return journal
 
     def _load(self, name: str) -> Journal:
         journal = Journal.open(self._store, name, self._settings.device, self._settings.threads)

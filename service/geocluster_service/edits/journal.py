@@ -64,11 +64,15 @@ class Journal:
                 )
                 journal.catch_up()
                 journal.followed.clear()
-                return journal
-            except (OSError, OutOfStepError) as error:
+                # A checkpoint of a later index file can have the same name.
+                if store.pointer(name).current.has_base_of(version):
+                    return journal
+            except (OSError, OutOfStepError, IndexFileError) as error:
                 # A later checkpoint or version may have taken the file's place just now.
                 if store.pointer(name).current != version:
                     continue
+                if isinstance(error, IndexFileError):
+                    raise
                 if isinstance(error, OSError):
                     raise IndexFileError(
                         f"cannot load {Path(error.filename or name).name}: {error.strerror}"
