@@ -49,6 +49,8 @@ class Version(msgspec.Struct, frozen=True):
     checkpoint: int = 0
     # The job that is compacting it, and from which revision. The log is kept from there.
     compaction: tuple[JobId, int] | None = None
+    # The job that made its index file, once it has been compacted.
+    compacted_by: JobId | None = None
 
     def has_base_of(self, other: "Version") -> bool:
         return (self.job, self.base) == (other.job, other.base)
@@ -226,7 +228,9 @@ class Store:
             pointer = self._sound_pointer(name)
             if not (pointer and (wanted := pointer.current.compaction) and wanted[0] == job):
                 return None
-            version = replace(pointer.current, info=info, base=wanted[1], checkpoint=wanted[1], compaction=None)
+            version = replace(
+                pointer.current, info=info, base=wanted[1], checkpoint=wanted[1], compaction=None, compacted_by=job
+            )
             self.move(file, self.path(name, version))
             self._point(name, replace(pointer, current=version))
             return version

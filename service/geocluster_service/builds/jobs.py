@@ -109,7 +109,7 @@ class Jobs:
                 return self._write(replace(job, kind="compaction"))
             # An upload need not wait for the compaction of what it replaces.
             for earlier in self.pending():
-                if (earlier.index, earlier.kind) == (name, "compaction"):
+                if (earlier.index, earlier.kind) == (name, "compaction") and not self._settle(earlier).finished:
                     self._end(earlier, "canceled")
             self.store.expect(name, job.id)
             return self._write(job)
@@ -238,7 +238,7 @@ class Jobs:
     def _settle(self, job: Job) -> Job:
         """Record the success of a job whose worker died just after publishing it."""
         for version in self.store.versions(job.index):
-            if version.job == job.id and not job.finished:
+            if job.id in (version.job, version.compacted_by) and not job.finished:
                 return self._succeed(job, version)
         return job
 
