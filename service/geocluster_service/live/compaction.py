@@ -2,6 +2,7 @@
 
 import shutil
 from os import fsync
+from typing import BinaryIO
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from geocluster_core.storage import index_file
 from geocluster_service.builds.jobs import OUTPUT, UPLOAD, Jobs, Order
 from geocluster_service.problems import RefusalError
 from geocluster_service.states import Job
-from geocluster_service.store import Pointer, Version
+from geocluster_service.store import Pointer, Store, Version
 
 
 def write_checkpoint(jobs: Jobs, name: str, loaded: Version, index: Index, revision: int) -> None:
@@ -48,14 +49,11 @@ def queue_training(jobs: Jobs, name: str, request_id: str) -> Job:
 
         def marked(pointer: Pointer) -> Pointer:
             if not pointer.current.has_base_of(version):
-                return pointer
+                raise _overtaken(name)
             return replace(pointer, current=replace(pointer.current, compaction=(job_folder.id, version.checkpoint)))
 
         try:
-            with (
-                store.checkpoint_path(name, version).open("rb") as source,
-                (job_folder.path / UPLOAD).open("wb") as copy,
-            ):
+            with _open_checkpoint(store, name, version) as source, (job_folder.path / UPLOAD).open("wb") as copy:
                 shutil.copyfileobj(source, copy)
                 copy.flush()
                 fsync(copy.fileno())
@@ -64,3 +62,14 @@ def queue_training(jobs: Jobs, name: str, request_id: str) -> Job:
             job_folder.discard()
             raise
         return jobs.accept(job_folder, name, Order(INDEX_FORMAT, {}, {}, compacts=(name, version)), request_id)
+
+
+def _open_checkpoint(store: Store, name: str, version: Version) -> BinaryIO:
+    try:
+        return store.checkpoint_path(name, version).open("rb")
+    except FileNotFoundError:
+        raise _overtaken(name) from None
+
+
+def _overtaken(name: str) -> RefusalError:
+    return RefusalError("conflict", f"index {name!r} was compacted or replaced just now")
