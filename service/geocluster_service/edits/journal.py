@@ -145,10 +145,15 @@ class Journal:
         return self._store.log_path(self.name, self.version.job, segment)
 
     def _in_step(self) -> Pointer:
-        pointer = self._store.pointer(self.name)
-        if pointer.current.job != self.version.job:
-            raise OutOfStepError
-        self._follow(*self._unread())
+        """Before a write. Damage is left for the next load to report."""
+        try:
+            pointer = self._store.pointer(self.name)
+            if pointer.current.job != self.version.job:
+                raise OutOfStepError
+            self._follow(*self._unread())
+        except IndexFileError as error:
+            raise OutOfStepError from error
+        log.confirm(self._log_path(self._segment), self._end)
         return pointer
 
     def _unread(self) -> tuple[list[tuple[int, Entry]], int, End]:

@@ -51,6 +51,15 @@ def read(path: Path, end: End) -> tuple[list[memoryview], End]:
     return payloads, end
 
 
+def confirm(path: Path, end: End) -> None:
+    """Check the record before `end` again. A new reader drops it if it is damaged, but only while it is the last."""
+    if end.offset:
+        with path.open("rb") as file:
+            file.seek(end.last)
+            if _record_at(file.read(end.offset - end.last), 0) is None:
+                raise OutOfStepError
+
+
 def _record_at(data: bytes, at: int) -> memoryview | None:
     if at + HEADER.size > len(data):
         return None
