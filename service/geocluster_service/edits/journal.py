@@ -31,6 +31,8 @@ class Proposal(NamedTuple):
     change: Change
     # It is refused unless there are shapes with the ids that it deletes or patches.
     must_exist: bool = False
+    # The job of the version that it was read for, if that may not be the one that takes it.
+    read_for: str | None = None
 
 
 class Limits(NamedTuple):
@@ -192,8 +194,8 @@ class Journal:
         made, waiting = list[Entry](), list(entries.joinable([proposal.change for proposal in proposals]))[::-1]
         while waiting:
             run = waiting.pop()
-            changes = [proposals[place].change for place in run]
             try:
+                changes = [self._as_replayed(proposals[place]) for place in run]
                 _check_present(index, (proposals[place] for place in run))
                 index = apply(index, changes, now, limits.pieces)
             except IndexFileError:
@@ -214,6 +216,12 @@ class Journal:
             self.index, self.revision = index, revision
             self.seconds[self._segment] += seconds
         return outcomes
+
+    def _as_replayed(self, proposal: Proposal) -> Change:
+        """Which of a table's columns are coordinates depends on the version."""
+        if proposal.change.edit.is_arrow and proposal.read_for not in (None, self.version.job):
+            return change_of(proposal.change.edit, self.version.info)
+        return proposal.change
 
     def _write(self, payload: bytes, awaited: Sequence[str]) -> None:
         """To the logs of the uploads that are being built, and last to this version's, so that they lack nothing."""
@@ -246,7 +254,8 @@ def _checkpoint(store: Store, name: str, version: Version, build: Contents) -> C
 
 
 def _check_present(index: Index, proposals: Iterator[Proposal]) -> None:
-    if ids := [id_ for change, must_exist in proposals if must_exist for id_ in (*change.delete, *change.patch)]:
+    changes = (proposal.change for proposal in proposals if proposal.must_exist)
+    if ids := [id_ for change in changes for id_ in (*change.delete, *change.patch)]:
         for place in np.flatnonzero(~index.has(ids))[:1]:
             raise unknown_shape(ids[place])
 
