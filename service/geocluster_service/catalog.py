@@ -203,11 +203,18 @@ class Catalog:
             journal = await asyncio.to_thread(self._load, name)
             # The version in memory may have taken edits meanwhile, which must not vanish for a moment.
             async with self._turns[name]:
+                if self._is_rolled_back(journal):
+                    continue
                 with suppress(OutOfStepError):
                     await asyncio.wrap_future(self._threads.submit(journal.catch_up))
                     journal.followed.clear()
                     self._serve(journal)
                     return journal
+
+    def _is_rolled_back(self, loaded: Journal) -> bool:
+        """Whether the version that it would replace is current again, and so may have just taken edits."""
+        served = self.served.get(loaded.name)
+        return bool(served and loaded.version.job != served.version.job == self._store.pointer(served.name).current.job)
 
     def _load(self, name: str) -> Journal:
         journal = Journal.open(self._store, name, self._settings.device, self._settings.threads)
