@@ -100,13 +100,14 @@ def test_a_file_is_held_to_max_pieces(launch, whole):
     assert_problem(response, 413, "limit_exceeded", "900 pieces", "max_pieces")
 
 
-@pytest.mark.parametrize(("shapes", "most", "phrase"), [(20, 10, "20 pieces"), (2**31 - 1, 100, "647 shapes")])
+@pytest.mark.parametrize(("shapes", "most", "phrase"), [(20, 10, "20 pieces"), (2**30, 100, "824 shapes")])
 def test_what_a_file_says_of_itself_does_not_get_it_past_the_limit(tmp_path, shapes, most, phrase):
     Index.build(Shapes.segments(scatter(20), scatter(20, 1)), effort="quick").save(file := tmp_path / "a.gci")
     with rewriting(file) as sections:
         document = json.loads(sections[0]["document"].tobytes())
         document["info"] |= {"pieces": 1, "shapes": shapes}
         sections[2]["cells"] = sections[2]["cells"].reshape(0, shapes)
+        sections[0] = {name: array for name, array in sections[0].items() if not name.startswith("source ")}
         sections[0]["document"] = np.frombuffer(json.dumps(document).encode(), np.uint8)
     with pytest.raises(LimitError, match=phrase):
         local.restore(file, "gci", max_pieces=most)
