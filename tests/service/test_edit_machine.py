@@ -54,9 +54,9 @@ def random_records(seed):
 
 
 def random_edit(seed, present):
-    """One in ten or so patches an id that is not `present`."""
+    """Some patch an id that is not `present`."""
     random = np.random.default_rng(seed)
-    ids, (puts, deletes, patches) = shuffled(random, IDS), random.integers(0, 3, 3)
+    ids, (puts, deletes, patches) = shuffled(random, IDS), random.integers(0, [3, 3, 5])
     patchable = [id_ for id_ in ids[puts + deletes :] if id_ in present or random.random() < 0.15]
     changes = [{"free": False}, {"free": True, "load": seed}, {"load": None}, {}]
     return {
@@ -193,6 +193,13 @@ class Folder(RuleBasedStateMachine):
         records = random_records(seed)
         self.uploads.append(Model(accept(self.jobs, records), {record["id"]: record for record in records}))
         self.compactions.clear()
+
+    @precondition(lambda self: not self.uploads)
+    @rule(side=sides, seed=seeds)
+    def edit_while_an_upload_is_built(self, side, seed):
+        self.upload(seed)
+        self.edit(side, range(seed, seed + 4))
+        self.finish_a_job()
 
     @precondition(lambda self: self.uploads or self.compactions)
     @rule()
