@@ -31,6 +31,8 @@ class Proposal(NamedTuple):
     change: Change
     # It is refused unless there are shapes with the ids that it deletes or patches.
     must_exist: bool = False
+    # The job of the version that it was read for, if that may not be the one that takes it.
+    read_for: str | None = None
 
 
 class Limits(NamedTuple):
@@ -64,11 +66,15 @@ class Journal:
                 )
                 journal.catch_up()
                 journal.followed.clear()
-                return journal
-            except (OSError, OutOfStepError) as error:
+                # A checkpoint of a later index file can have the same name.
+                if store.pointer(name).current.has_base_of(version):
+                    return journal
+            except (OSError, OutOfStepError, IndexFileError) as error:
                 # A later checkpoint or version may have taken the file's place just now.
                 if store.pointer(name).current != version:
                     continue
+                if isinstance(error, IndexFileError):
+                    raise
                 if isinstance(error, OSError):
                     raise IndexFileError(
                         f"cannot load {Path(error.filename or name).name}: {error.strerror}"
@@ -82,7 +88,7 @@ class Journal:
 
     def may_be_behind(self) -> bool:
         """Quick, and false for an index that has never been edited."""
-        return self.revision > 0 or self._log_path(0).exists()
+        return self.revision > 0 or bool(self._store.segments(self.name, self.version.job))
 
     def catch_up(self) -> None:
         with self._store.reading_edits(self.name):
@@ -141,10 +147,15 @@ class Journal:
         return self._store.log_path(self.name, self.version.job, segment)
 
     def _in_step(self) -> Pointer:
-        pointer = self._store.pointer(self.name)
-        if pointer.current.job != self.version.job:
-            raise OutOfStepError
-        self._follow(*self._unread())
+        """Before a write. Damage is left for the next load to report."""
+        try:
+            pointer = self._store.pointer(self.name)
+            if pointer.current.job != self.version.job:
+                raise OutOfStepError
+            self._follow(*self._unread())
+        except IndexFileError as error:
+            raise OutOfStepError from error
+        log.confirm(self._log_path(self._segment), self._end)
         return pointer
 
     def _unread(self) -> tuple[list[tuple[int, Entry]], int, End]:
@@ -183,8 +194,8 @@ class Journal:
         made, waiting = list[Entry](), list(entries.joinable([proposal.change for proposal in proposals]))[::-1]
         while waiting:
             run = waiting.pop()
-            changes = [proposals[place].change for place in run]
             try:
+                changes = [self._as_replayed(proposals[place]) for place in run]
                 _check_present(index, (proposals[place] for place in run))
                 index = apply(index, changes, now, limits.pieces)
             except IndexFileError:
@@ -205,6 +216,12 @@ class Journal:
             self.index, self.revision = index, revision
             self.seconds[self._segment] += seconds
         return outcomes
+
+    def _as_replayed(self, proposal: Proposal) -> Change:
+        """Which of a table's columns are coordinates depends on the version."""
+        if proposal.change.edit.is_arrow and proposal.read_for not in (None, self.version.job):
+            return change_of(proposal.change.edit, self.version.info)
+        return proposal.change
 
     def _write(self, payload: bytes, awaited: Sequence[str]) -> None:
         """To the logs of the uploads that are being built, and last to this version's, so that they lack nothing."""
@@ -237,7 +254,8 @@ def _checkpoint(store: Store, name: str, version: Version, build: Contents) -> C
 
 
 def _check_present(index: Index, proposals: Iterator[Proposal]) -> None:
-    if ids := [id_ for change, must_exist in proposals if must_exist for id_ in (*change.delete, *change.patch)]:
+    changes = (proposal.change for proposal in proposals if proposal.must_exist)
+    if ids := [id_ for change in changes for id_ in (*change.delete, *change.patch)]:
         for place in np.flatnonzero(~index.has(ids))[:1]:
             raise unknown_shape(ids[place])
 
