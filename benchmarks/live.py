@@ -93,7 +93,7 @@ def _row(name, size, media_type, connections, crs):
         (random.choice(COUNT, size, replace=False), random.random((size, 2))) for _ in range(400 if size > 1 else 4000)
     ]
     with fleet_folder(crs) as folder, server_on(folder) as (url, _):
-        load = _best(url, media_type, [body_of(*move, media_type) for move in moves], connections, folder, path=SHAPES)
+        load = _best(url, media_type, [body_of(*move, media_type) for move in moves], connections, folder, route=SHAPES)
         (ids, places), rate = moves[-1], load.requests_per_second * size
         with httpx.Client(base_url=url, trust_env=False) as http:
             http.post(SHAPES, content=body_of(ids, places, media_type), headers={"content-type": media_type})

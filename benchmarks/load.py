@@ -61,7 +61,7 @@ def serving(command, probe, **variables):
             server.terminate()
 
 
-def closed_loop(url, media_type, bodies, connections, folder, path="/query"):
+def closed_loop(url, media_type, bodies, connections, folder, route="/query"):
     """Each connection sends its next request as soon as it has an answer."""
     (folder / "load.lua").write_text(SCRIPT)
     paths = [folder / f"body{number}" for number in range(len(bodies))]
@@ -78,7 +78,7 @@ def closed_loop(url, media_type, bodies, connections, folder, path="/query"):
         "-s",
         folder / "load.lua",
     ]
-    printed = subprocess.check_output([*wrk, url, "--", path, media_type, *paths], text=True)
+    printed = subprocess.check_output([*wrk, url, "--", route, media_type, *paths], text=True)
     rate, median, p99, failures = map(float, printed.splitlines()[-1].split())
     if failures or not rate:
         raise AssertionError(f"{failures:.0f} requests failed")

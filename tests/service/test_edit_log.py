@@ -383,8 +383,8 @@ def test_an_upload_with_other_dimensions_takes_the_deletes_and_patches_that_it_c
 def test_a_table_that_waits_through_a_swap_is_applied_as_it_will_be_replayed(jobs):
     async def check():
         service = service_of(jobs)
-        info = (await service.catalog.find("a")).version.info
-        table = as_table(info, id=["b"], x=[1.0], y=[2.0], lon=[3.0], lat=[4.0])
+        version = (await service.catalog.find("a")).version
+        table = as_table(version.info, id=["b"], x=[1.0], y=[2.0], lon=[3.0], lat=[4.0])._replace(read_for=version.job)
         accept(jobs, [point("new", 0, 0)], crs="EPSG:4326")
         run_next(jobs)
         assert (await service.editor.submit("a", table, np.inf)).version == 2

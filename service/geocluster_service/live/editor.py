@@ -35,8 +35,6 @@ class Editor:
 
     def submit(self, name: str, proposal: Proposal, deadline: float) -> asyncio.Future[Edited]:
         """The future is done once the edit is on disk and served. If it fails, the edit has had no effect."""
-        if proposal.change.edit.is_arrow and not proposal.read_for and (served := self._catalog.served.get(name)):
-            proposal = proposal._replace(read_for=served.version.job)
         if name not in self._queues:
             self._queues[name] = deque()
             self._drains.add(drain := asyncio.create_task(self._drain(name)))

@@ -72,7 +72,7 @@ class EditEndpoint:
                 is_arrow = text_id is None and exchange.media_type == arrow_streams.MEDIA_TYPE
                 whole = body if text_id is None else _for_one(method, served.index, text_id, body)
                 change = change_of(Edit(whole, is_arrow, options.ttl, options.crs), served.version.info)
-                return Proposal(change, must_exist=text_id is not None)
+                return Proposal(change, must_exist=text_id is not None, read_for=served.version.job)
 
             proposal = read() if len(body) <= LIGHT_BYTES else await exchange.while_wanted(asyncio.to_thread, read)
             edited = await self._editor.submit(name, proposal, exchange.deadline)
