@@ -20,7 +20,12 @@ def snippets(page, language):
 
 @pytest.mark.parametrize(
     ("page", "printed"),
-    [("README.md", "[['road']\n ['pond']] [[1.]\n [1.]]"), ("docs/shapes.md", "[[4.]]"), ("docs/python.md", "[["), ("docs/edits.md", "[['c']]\n[{'type': 'point', 'at': [5.0, 0.0], 'id': 'b'"),],
+    [
+        ("README.md", "[['road']\n ['pond']] [[1.]\n [1.]]"),
+        ("docs/shapes.md", "[[4.]]"),
+        ("docs/python.md", "[["),
+        ("docs/edits.md", "[['c']]\n[{'type': 'point', 'at': [5.0, 0.0], 'id': 'b'"),
+    ],
 )
 def test_the_python_snippets_print_what_they_say(page, printed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -34,7 +39,9 @@ def test_the_readmes_commands_work_against_the_demo_server(tmp_path):
     launch = Launcher(tmp_path)
     try:
         server = launch.server(demo=True)
-        script = "\n".join(snippets("README.md", "sh") + snippets("docs/edits.md", "sh")).replace("localhost:8000", f"127.0.0.1:{server.port}")
+        script = "\n".join(snippets("README.md", "sh") + snippets("docs/edits.md", "sh")).replace(
+            "localhost:8000", f"127.0.0.1:{server.port}"
+        )
         variables = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "no_proxy": "*"}
         printed = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=variables, text=True)
     finally:

@@ -22,7 +22,7 @@ from geocluster_core.search.forest import Forest
 from geocluster_core.shapes.metrics import L2, METRICS, norm_of
 from geocluster_core.shapes.vectors import Vector, add, multiply, read, scale, subtract, uniform, unit
 
-CELLS_PER_PIECE, FEWEST_CELLS, MOST_CELLS = 256, 1 << 12, 1 << 19
+CELLS_PER_PIECE, FEWEST_CELLS, MOST_CELLS = 1024, 1 << 12, 1 << 19
 # The grid reaches this share of the data's longest side beyond it.
 MARGIN = 0.05
 # No degree is longer than this, in metres.

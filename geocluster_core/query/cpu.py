@@ -18,6 +18,8 @@ from geocluster_core.search.handful import HANDFUL, Handful
 MOST_DISTURBED = 0.15
 # In smaller batches, calls cost more than the clearance saves.
 CLEARED_FROM = 256
+# The points that are asked twice lie too far apart to walk in packets, so this many times more make a handful.
+SCATTERED = 32
 
 
 class CpuWorker:
@@ -44,18 +46,18 @@ class CpuWorker:
 
     def run(self, request: Request, max_results: int | None = None) -> Columns:
         if not (self._driver.forest.added and self._gains_from_clearance(request)):
-            return self._in_every_tree(request, max_results)
+            return self._in_every_tree(request, max_results, self._handful_under)
         (older, clearance), points = self._shortcut, request.points
         columns = engine.answer(older, request)
         again = clearance.disturbed(points, columns["distances"], request.plan.limit)
         some = replace(request, points=points.take(again, axis=0), allowed=for_points(request.allowed, again))
-        for name, column in self._in_every_tree(some, None).items():
+        for name, column in self._in_every_tree(some, None, SCATTERED * self._handful_under).items():
             columns[name][again] = column
         return columns
 
-    def _in_every_tree(self, request: Request, max_results: int | None) -> Columns:
+    def _in_every_tree(self, request: Request, max_results: int | None, handful_under: int) -> Columns:
         points, plan = request.points, request.plan
-        if plan.one_step and len(points) < self._handful_under:
+        if plan.one_step and len(points) < handful_under:
             return self._handful.nearest(
                 points, plan.options.k, plan.settings, request.allowed, plan.descends, request.deadline
             )

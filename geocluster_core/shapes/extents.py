@@ -8,14 +8,15 @@ import numpy as np
 from geocluster_core.runtime.arrays import Floats
 from geocluster_core.runtime.direct import direct_for
 from geocluster_core.runtime.jit import compiled, kernel
-from geocluster_core.shapes.earth import EQUATOR, RADIANS, earth_only, locate, place_of, places_of
-from geocluster_core.shapes.fills import are_fills, fill_extent, is_fill
+from geocluster_core.shapes.earth import EQUATOR, RADIANS, earth_only, locate, place_of
+from geocluster_core.shapes.fills import fill_extent, is_fill
 from geocluster_core.shapes.forms import Pieces, support
-from geocluster_core.shapes.kinds import CELL, cell
-from geocluster_core.shapes.kinds.arc import BULGE
+from geocluster_core.shapes.kinds.segment import ends
 from geocluster_core.shapes.measure import EarthProbe, Probe
 from geocluster_core.shapes.metrics import L2
 from geocluster_core.shapes.vectors import Vector, add, larger, scale, smaller, subtract, uniform, unit, write
+
+SOUTH_WEST, NORTH_EAST = (-180.0, -90.0), (180.0, 90.0)
 
 
 class Extents(NamedTuple):
@@ -60,21 +61,38 @@ def box_of(pieces: Pieces, piece: int, like: Probe) -> tuple[Vector, Vector]:
     return low, high
 
 
+@earth_only(planar=lambda like, pieces, piece, centre: (centre, centre))
+def _places_spanned(like: Probe, pieces: Pieces, piece: int, centre: Vector) -> tuple[Vector, Vector]:
+    """The low and high corners of an arc's ends, or of a fill. In the plane, points say as much."""
+    if is_fill(pieces, piece):
+        first, last = fill_extent(pieces, piece, like.place)
+        return larger(smaller(first, NORTH_EAST), SOUTH_WEST), larger(smaller(last, NORTH_EAST), SOUTH_WEST)
+    a, b = ends(pieces.geometry[piece], like.point)
+    first, last = (centre, centre) if a == b else (place_of(like, a), place_of(like, b))
+    return smaller(first, last), larger(first, last)
+
+
 @compiled
-def _measure(pieces: Pieces, like: Probe, centres: Floats) -> Floats:
-    corners = np.empty((2, len(like.point)))
+def _measure(pieces: Pieces, like: Probe, centres: Floats) -> tuple[Floats, Floats]:
+    points, places = np.empty((2, len(like.point))), np.empty((2, len(like.place)))
     least, most = uniform(math.inf, like.point), uniform(-math.inf, like.point)
+    least_place, most_place = uniform(math.inf, like.place), uniform(-math.inf, like.place)
     for piece in range(len(centres)):
         low, high = box_of(pieces, piece, like)
         if is_fill(pieces, piece):
             first, last = fill_extent(pieces, piece, like.place)
-            write(centres[piece], scale(add(first, last), 0.5))
+            centre = scale(add(first, last), 0.5)
         else:
-            write(centres[piece], place_of(like, scale(add(low, high), 0.5)))
+            centre = place_of(like, scale(add(low, high), 0.5))
+        write(centres[piece], centre)
+        first, last = _places_spanned(like, pieces, piece, centre)
         least, most = smaller(least, low), larger(most, high)
-    write(corners[0], least)
-    write(corners[1], most)
-    return corners
+        least_place, most_place = smaller(least_place, first), larger(most_place, last)
+    write(points[0], least)
+    write(points[1], most)
+    write(places[0], least_place)
+    write(places[1], most_place)
+    return points, places
 
 
 @compiled
@@ -96,12 +114,7 @@ def probe_like(dimensions: int, geographic: bool) -> Probe:
 
 def extents_of(pieces: Pieces, dimensions: int, geographic: bool) -> Extents:
     centres = np.empty((len(pieces.rows), dimensions))
-    points = direct_for(_measure, type(pieces), dimensions, geographic)(
+    points, places = direct_for(_measure, type(pieces), dimensions, geographic)(
         pieces, probe_like(dimensions, geographic), centres
     )
-    if not geographic:
-        return Extents(centres, points, points)
-    ends = places_of(pieces.geometry[~are_fills(pieces.kinds), :BULGE].reshape(-1, 3))
-    corners = pieces.geometry[pieces.kinds == CELL, : cell.WIDTH].reshape(-1, 2).clip((-180, -90), (180, 90))
-    places = np.vstack([ends, corners]).T
-    return Extents(centres, points, np.array([places.min(axis=1), places.max(axis=1)]))
+    return Extents(centres, points, places if geographic else points)

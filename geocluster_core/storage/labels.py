@@ -65,6 +65,10 @@ class Ids:
         return rows[:0] if self.are_rows else np.asarray(rows[self._rows_by_code[1][self._codes[rows]] == NO_ROW])
 
     @property
+    def has_text(self) -> bool:
+        return self._values.texts.size > 0
+
+    @property
     def are_rows(self) -> bool:
         return not len(self._codes)
 

@@ -52,6 +52,10 @@ class Lookup(Mapping[str, NDArray[Any]]):
         self._contents, first = contents, contents.layers[0]
         self._only_ids = first.ids if isinstance(first.ids, Ids) and not contents.is_edited else None
 
+    @property
+    def may_have_text_ids(self) -> bool:
+        return any(layer.ids.has_text for layer in self._contents.layers)
+
     def ids_at(self, rows: Ints) -> NDArray[Any]:
         return self._only_ids.at(rows) if self._only_ids else self._each(rows, lambda layer, own: layer.ids.at(own))
 

@@ -33,6 +33,11 @@ class Roster:
     def __len__(self) -> int:
         return self._count
 
+    @property
+    def has_text(self) -> bool:
+        """Or else an integer past 64 bits."""
+        return bool(self._others)
+
     def find(self, ids: Sequence[Id | None]) -> Ints:
         with self._lock:
             return self._find(ids)
@@ -76,6 +81,10 @@ class EnrolledIds(NamedTuple):
 
     def at(self, rows: Ints) -> NDArray[Any]:
         return self.roster.ids_of(self.numbers[rows])
+
+    @property
+    def has_text(self) -> bool:
+        return self.roster.has_text
 
     def lacking(self, rows: Ints) -> Ints:
         """Those of some rows that have no id."""

@@ -31,7 +31,7 @@ class Texts(NamedTuple):
 
     def places_of(self, wanted: Sequence[bytes]) -> Ints:
         """Where each wanted text is, or -1."""
-        return _search(self, Texts.of(wanted))
+        return _search(self, Texts.of(wanted)) if self.size else np.full(len(wanted), -1)
 
 
 @kernel

@@ -6,6 +6,7 @@ Codes of one type order as their values do, so a filter looks up its own few val
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, count, repeat
@@ -178,16 +179,23 @@ class Values:
 
     def codes_for(self, wanted: Sequence[Any]) -> Ints:
         """The comparable code of each value, or `NO_CODE`."""
-        cells = objects(wanted)
+        cells, types = objects(wanted), set(map(type, wanted))
+        # Ids are mostly of one plain type, and need no sorting into sections.
+        if types == {int} or (types == {str} and not len(self.instants)):
+            with suppress(OverflowError):
+                return self._codes_in(SECTION_OF_TYPE[types.pop()], cells)
         sections = _sections(cells, times=bool(len(self.instants)))
         documents = sections == DOCUMENT
         cells[documents] = objects(list(map(_plainest, cells[documents])))
         sections[documents] = _sections(cells[documents], False)
         codes = np.empty(len(cells), np.int64)
         for section in np.unique(sections).tolist():
-            places = self._places_in(section, cells[sections == section])
-            codes[sections == section] = np.where(places < 0, NO_CODE, self.starts[section] + places)
+            codes[sections == section] = self._codes_in(section, cells[sections == section])
         return codes
+
+    def _codes_in(self, section: int, cells: NDArray[Any]) -> Ints:
+        places = self._places_in(section, cells)
+        return np.where(places < 0, NO_CODE, self.starts[section] + places)
 
     def _places_in(self, section: int, cells: NDArray[Any]) -> Ints:
         if (numbers := self._numbers.get(section)) is not None:

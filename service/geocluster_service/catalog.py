@@ -14,11 +14,12 @@ from geocluster_core.index import Index
 from geocluster_service.builds.bus import POLL_SECONDS
 from geocluster_service.edits.journal import Journal
 from geocluster_service.edits.log import OutOfStepError
+from geocluster_service.folder import Version, check_name, unknown_index
 from geocluster_service.logs import log
 from geocluster_service.metrics import Metrics
 from geocluster_service.problems import Problem, RefusalError
 from geocluster_service.settings import Settings
-from geocluster_service.store import Store, Version, check_name, unknown_index
+from geocluster_service.store import Store
 
 T = TypeVar("T")
 
@@ -81,6 +82,10 @@ class Catalog:
             await asyncio.shield(following)
         if loading := self._check(name):
             await asyncio.shield(loading)
+
+    def is_stored(self, served: Served) -> bool:
+        """Whether its version is still the current or the previous one."""
+        return any(version.job == served.version.job for version in self._store.versions(served.name))
 
     async def with_journal(self, name: str, work: Callable[[Journal], T]) -> T:
         """Run `work` on a thread, and serve the revision that it leaves. Do not cancel this."""

@@ -19,10 +19,11 @@ from msgspec.structs import replace
 from geocluster_core.results import IndexInfo
 from geocluster_core.runtime.files import sync_folder
 from geocluster_service.builds.job_folder import JobFolder, discard_unless_held, is_held
+from geocluster_service.folder import JOB_ID, Version
 from geocluster_service.logs import log
 from geocluster_service.problems import Problem, RefusalError
 from geocluster_service.states import Job, Status
-from geocluster_service.store import JOB_ID, Store, Version, write_record
+from geocluster_service.store import Store, write_record
 
 KEPT_RECORDS = 1000
 UPLOAD, ORDER, REPORT, OUTPUT = "upload", "order.json", "report.json", "index.gci"

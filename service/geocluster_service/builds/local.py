@@ -14,8 +14,9 @@ from geocluster_core.shapes.table import MAX_PIECES
 from geocluster_core.storage import index_file
 from geocluster_service.builds.job_folder import JobFolder
 from geocluster_service.builds.jobs import OUTPUT, Jobs
+from geocluster_service.folder import Version, check_name
 from geocluster_service.problems import RefusalError
-from geocluster_service.store import Store, Version, check_name
+from geocluster_service.store import Store
 
 
 def check_successor(shapes: ShapeSet, earlier_crs: str | None) -> None:

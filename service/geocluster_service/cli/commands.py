@@ -39,7 +39,8 @@ def build(
     from geocluster_core.io import read_shapes
     from geocluster_core.shapes.families import load_families
     from geocluster_service.builds import local
-    from geocluster_service.store import Store, check_name
+    from geocluster_service.folder import check_name
+    from geocluster_service.store import Store
 
     check_name(name)
     load_families(families)

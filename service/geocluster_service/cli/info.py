@@ -12,7 +12,8 @@ from geocluster_service.cli.common import families_option, models_option
 
 if TYPE_CHECKING:
     from geocluster_core.results import IndexInfo
-    from geocluster_service.store import Store, Version
+    from geocluster_service.folder import Version
+    from geocluster_service.store import Store
 
 
 class Present(NamedTuple):

@@ -23,8 +23,9 @@ from geocluster_service.edits import entries, log
 from geocluster_service.edits.changes import Change, Edit, apply, change_of
 from geocluster_service.edits.entries import Entry
 from geocluster_service.edits.log import End, OutOfStepError
+from geocluster_service.folder import Pointer, Version
 from geocluster_service.problems import RefusalError
-from geocluster_service.store import Pointer, Store, Version
+from geocluster_service.store import Store
 
 
 class Proposal(NamedTuple):
@@ -48,8 +49,8 @@ class Journal:
         self.name, self.version, self.index, self.revision = name, version, index, version.checkpoint
         # How many shapes the edits have named, and when others took those that this has followed.
         self.changed, self.followed = 0, list[float]()
-        # For each segment: the CPU seconds that applying it took here, and would take a restart.
-        self.seconds = defaultdict[int, float](float)
+        # For each segment: the CPU seconds that applying it took here.
+        self._seconds = defaultdict[int, float](float)
         self._store, self._build, self._segment, self._end = store, build, version.checkpoint, End()
         self._awaited: dict[str, End] = {}
         self._warm: set[object] | None = None
@@ -89,6 +90,12 @@ class Journal:
     def may_be_behind(self) -> bool:
         """Quick, and false for an index that has never been edited."""
         return self.revision > 0 or bool(self._store.segments(self.name, self.version.job))
+
+    def replay_seconds(self, checkpoint: int) -> float:
+        """About how long the edits since a checkpoint would take a restart. Any thread may ask."""
+        for segment in [segment for segment in self._seconds.copy() if segment < checkpoint]:
+            del self._seconds[segment]
+        return sum(self._seconds.copy().values())
 
     def catch_up(self) -> None:
         with self._store.reading_edits(self.name):
@@ -180,7 +187,7 @@ class Journal:
         for first, entry in unread:
             started = time.thread_time()
             index, size = entries.replayed(index, entry, self.version.job)
-            self.seconds[first] += time.thread_time() - started
+            self._seconds[first] += time.thread_time() - started
             self.changed += size
         if unread:
             self._ready(index)
@@ -214,7 +221,7 @@ class Journal:
             self._ready(index)
             self._write(entries.encode(made), awaited)
             self.index, self.revision = index, revision
-            self.seconds[self._segment] += seconds
+            self._seconds[self._segment] += seconds
         return outcomes
 
     def _as_replayed(self, proposal: Proposal) -> Change:

@@ -10,9 +10,10 @@ from geocluster_core.index import Index
 from geocluster_core.io.options import INDEX_FORMAT
 from geocluster_core.storage import index_file
 from geocluster_service.builds.jobs import OUTPUT, UPLOAD, Jobs, Order
+from geocluster_service.folder import Pointer, Version
 from geocluster_service.problems import RefusalError
 from geocluster_service.states import Job
-from geocluster_service.store import Pointer, Store, Version
+from geocluster_service.store import Store
 
 
 def write_checkpoint(jobs: Jobs, name: str, loaded: Version, index: Index, revision: int) -> None:

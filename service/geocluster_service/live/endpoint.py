@@ -64,13 +64,14 @@ class EditEndpoint:
             body = await exchange.read(self._settings.max_edit_bytes, "max_edit_bytes", ticket.cover_bytes)
             ticket.cover_bytes(max(len(body), LEAST_BYTES))
             served = self._catalog.served.get(name) or await self._catalog.find(name)
-            if text_id is not None and spells_an_integer(text_id):
-                # Which id that is depends on the shapes, which another replica may have changed just now.
-                served = await self._catalog.find(name)
+            id_ = None if text_id is None else existing_id(served.index, text_id)
+            if text_id is not None and id_ is None:
+                # Another replica may have added it just now.
+                id_ = id_in_path((served := await self._catalog.find(name)).index, text_id)
 
             def read() -> Proposal:
                 is_arrow = text_id is None and exchange.media_type == arrow_streams.MEDIA_TYPE
-                whole = body if text_id is None else _for_one(method, served.index, text_id, body)
+                whole = body if id_ is None else _for_one(method, id_, body)
                 change = change_of(Edit(whole, is_arrow, options.ttl, options.crs), served.version.info)
                 return Proposal(change, must_exist=text_id is not None, read_for=served.version.job)
 
@@ -84,28 +85,34 @@ class EditEndpoint:
         await exchange.respond(200, HEADERS, msgspec.json.encode(edited))
 
 
-def id_in_path(index: Index, text: str) -> Id:
-    """A path has no types. Text that spells an integer goes by the shape that exists, or else by the first shape."""
+def existing_id(index: Index, text: str) -> Id | None:
+    """A path has no types, so text that spells an integer means whichever shape exists. None if that is in doubt."""
     if not spells_an_integer(text):
         return text
-    as_text, as_integer = index.has([text, int(text)])
-    if as_text or as_integer:
-        return text if as_text else int(text)
+    if not index.labels.may_have_text_ids:
+        return int(text)
+    return text if index.has([text])[0] else int(text) if index.has([int(text)])[0] else None
+
+
+def id_in_path(index: Index, text: str) -> Id:
+    """As `existing_id`, and otherwise of the type of the first shape's id."""
+    if (id_ := existing_id(index, text)) is not None:
+        return id_
     return text if len(index) and isinstance(index.labels.ids_at(np.zeros(1, int))[0], str) else int(text)
 
 
-def _for_one(method: str, index: Index, text_id: str, body: bytes) -> bytes:
+def _for_one(method: str, id_: Id, body: bytes) -> bytes:
     body = body.removeprefix(BYTE_ORDER_MARK)
     if method == "DELETE":
-        return msgspec.json.encode({"delete": [id_in_path(index, text_id)]})
+        return msgspec.json.encode({"delete": [id_]})
     if method == "PATCH":
         properties = decoded(_decode_patch, body, "the body").properties
-        return msgspec.json.encode({"patch": [{"id": id_in_path(index, text_id), "properties": properties}]})
+        return msgspec.json.encode({"patch": [{"id": id_, "properties": properties}]})
     shape = decoded(_decode_object, body, "the body")
     if "coordinates" in shape or "geometries" in shape:
         shape = {"type": "Feature", "geometry": shape}
     if shape.get("id") is None:
-        shape["id"] = id_in_path(index, text_id)
-    elif str(shape["id"]) != text_id:
-        raise InputError(f"the body has the id {shape['id']!r:.60}, but the path has {text_id!r:.60}", 0)
+        shape["id"] = id_
+    elif str(shape["id"]) != str(id_):
+        raise InputError(f"the body has the id {shape['id']!r:.60}, but the path has {id_!r:.60}", 0)
     return msgspec.json.encode({"put": [shape]})

@@ -130,7 +130,7 @@ class Upkeep:
             if store.log_bytes(name, version.job, since) > TRAINING_BACKLOG * settings.max_log_bytes:
                 with suppress(InputError):
                     self._jobs.cancel(job)
-        seconds = sum(spent for segment, spent in journal.seconds.copy().items() if segment >= version.checkpoint)
+        seconds = journal.replay_seconds(version.checkpoint)
         size, cost = store.log_bytes(name, version.job, version.checkpoint), watch.checkpoint_seconds
         is_long = size > settings.checkpoint_bytes and seconds > cost
         return (

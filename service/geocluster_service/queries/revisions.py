@@ -46,21 +46,26 @@ class Revisions:
 
     async def _exactly(self, key: Key) -> Served:
         """One that this server does not hold is made again from the log."""
-        if key in self._held:
-            return self._held[key][0]
+        if held := self._find_held(key):
+            return held
         name, version, revision = key
         served = await self._catalog.find(name)
         if _key_of(served) == key:
             return served
         async with self._replaying:
-            if key in self._held:
-                return self._held[key][0]
+            if held := self._find_held(key):
+                return held
             journal = self._catalog.journals.get(name)
             if journal and journal.version.number == version:
                 index = await asyncio.to_thread(journal.index_at, revision)
                 if index is not None:
                     return self._hold(Served(name, journal.version, index, revision))
         raise RefusalError("conflict", f"this server no longer has revision {revision} of version {version}")
+
+    def _find_held(self, key: Key) -> Served | None:
+        """An index that is deleted and made again has the same numbers."""
+        held = self._held.get(key)
+        return held[0] if held and self._catalog.is_stored(held[0]) else None
 
     def _hold(self, served: Served) -> Served:
         key = _key_of(served)

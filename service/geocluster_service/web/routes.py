@@ -11,11 +11,12 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from geocluster_core.errors import DeviceError
 from geocluster_core.runtime import devices
+from geocluster_service.folder import check_name, unknown_index
 from geocluster_service.http.exchange import Exchange
 from geocluster_service.problems import RefusalError
 from geocluster_service.service import Service
 from geocluster_service.states import IndexState, Job, JobList, Status
-from geocluster_service.store import Store, check_name, unknown_index
+from geocluster_service.store import Store
 from geocluster_service.web import upload
 from geocluster_service.web.contract.common import IndexName
 from geocluster_service.web.contract.structs import optional, response_model

@@ -22,6 +22,7 @@ from geocluster_core.io.options import SOURCE_FORMATS, ReadOptions, format_of, i
 from geocluster_core.options import BuildOptions, Options
 from geocluster_service.builds.jobs import UPLOAD, Order
 from geocluster_service.builds.local import check_successor
+from geocluster_service.folder import check_name
 from geocluster_service.http.exchange import Exchange
 from geocluster_service.http.parameters import (
     BYTE_ORDER_MARK,
@@ -35,7 +36,7 @@ from geocluster_service.http.parameters import (
 from geocluster_service.problems import RefusalError
 from geocluster_service.service import Service
 from geocluster_service.states import Job
-from geocluster_service.store import Store, check_name
+from geocluster_service.store import Store
 
 T = TypeVar("T", bound=Options)
 

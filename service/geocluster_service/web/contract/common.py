@@ -6,8 +6,8 @@ from fastapi import Security
 from fastapi.security import HTTPBearer
 from pydantic import Field
 
+from geocluster_service.folder import NAME
 from geocluster_service.problems import MEDIA_TYPE, Problem
-from geocluster_service.store import NAME
 
 Json = dict[str, Any]
 IndexName = Annotated[str, Field(pattern=f"^{NAME.pattern}$")]
