@@ -55,7 +55,7 @@ def expired(contents: Contents, now: float) -> list[Id]:
     due = [(layer, np.flatnonzero(layer.expiries <= now)) for layer in contents.layers if layer.soonest_expiry <= now]
     if contents.is_edited:
         due = [(layer, rows[contents.living.has(rows + layer.first)]) for layer, rows in due]
-    return [id_ for layer, rows in due for id_ in layer.ids.at(rows).tolist()]
+    return [id_ for layer, rows in due for id_ in layer.ids.at(rows).tolist() if id_ is not None]
 
 
 def page(contents: Contents, passing: Sequence[Flags], bbox: Any, limit: int, after: Any) -> Page:

@@ -52,6 +52,10 @@ def test_uploads_answer_many_clients_across_a_swap(launch):
             assert set.union(*histories) == {1, 2}
         finally:
             swapped.set()
+    far = {"type": "segment", "id": "far", "a": [-900, 3], "b": [-900, 4]}
+    server.http.post("/index/roads/shapes", json={"put": [far], "delete": ["2-0"]}).raise_for_status()
+    assert server.query("roads", [[-900, 0]], k=99).json()["ids"][0][0] == "far"
+    assert "2-0" not in server.query("roads", [[0, 0]], k=99).json()["ids"][0]
     assert server.metric("batches_total", device="cuda") == server.metric("batches_total") > 0
 
 

@@ -6,8 +6,9 @@ from geocluster_core import Index, Shapes
 from geocluster_service.builds import local
 from geocluster_service.builds.jobs import ORDER, OUTPUT, UPLOAD, Order, Report
 from geocluster_service.edits.changes import Edit, change_of
-from geocluster_service.edits.journal import Journal, Limits, Proposal
+from geocluster_service.edits.journal import Journal, Limits
 from geocluster_service.edits.log import OutOfStepError
+from geocluster_service.edits.proposals import Proposal
 from geocluster_service.live.compaction import write_checkpoint
 from tests.service.processes import claim_oldest
 

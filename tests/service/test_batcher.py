@@ -1,5 +1,6 @@
 import asyncio
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,7 +16,7 @@ from tests.service.roads import scatter
 
 @pytest.fixture(scope="module")
 def served(roads):
-    return Served("roads", None, Index.build(Shapes.from_records(roads.records), effort="quick"))
+    return Served("roads", SimpleNamespace(job="job"), Index.build(Shapes.from_records(roads.records), effort="quick"))
 
 
 def ask_together(served, questions, max_results=10**6, leaves=False):

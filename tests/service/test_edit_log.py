@@ -18,7 +18,8 @@ from geocluster_service.builds.bus import CHANNEL
 from geocluster_service.builds.jobs import OUTPUT, Jobs
 from geocluster_service.edits import log
 from geocluster_service.edits.changes import Edit, change_of
-from geocluster_service.edits.journal import Journal, Limits, Proposal
+from geocluster_service.edits.journal import Journal, Limits
+from geocluster_service.edits.proposals import Proposal
 from geocluster_service.live.compaction import queue_training
 from geocluster_service.live.upkeep import COMPACTING
 from geocluster_service.problems import RefusalError

@@ -24,7 +24,7 @@ def test_json_answers_agree_with_shapely(server, roads, count):
     points = scatter(count)
     response = server.query("roads", points)
     roads.check(points, response)
-    assert list(response.json().items())[:3] == [("index", "roads"), ("version", 1), ("exact", True)]
+    assert list(response.json().items())[:4] == [("index", "roads"), ("version", 1), ("revision", 0), ("exact", True)]
 
 
 @pytest.mark.parametrize("options", [{}, {"radius": 5}, {"k": 3, "fields": ["closest", "properties"]}])

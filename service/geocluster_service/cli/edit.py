@@ -80,8 +80,9 @@ def _commit(
     from geocluster_service.client.edits import json_body
     from geocluster_service.client.records import as_records, check_edges, stated_crs
     from geocluster_service.edits.changes import Edit, change_of
-    from geocluster_service.edits.journal import Journal, Limits, Proposal
+    from geocluster_service.edits.journal import Journal, Limits
     from geocluster_service.edits.log import OutOfStepError
+    from geocluster_service.edits.proposals import Proposal
     from geocluster_service.live.endpoint import id_in_path
     from geocluster_service.states import Edited
 

@@ -48,7 +48,7 @@ def get(
 
 def _named(index: "Index", texts: Sequence[str]) -> list["Record"]:
     """Each once, so that they can be put again."""
-    from geocluster_service.edits.journal import unknown_shape
+    from geocluster_service.edits.proposals import unknown_shape
     from geocluster_service.live.endpoint import id_in_path
 
     ids, records = [id_in_path(index, text) for text in dict.fromkeys(texts)], []

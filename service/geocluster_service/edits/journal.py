@@ -6,7 +6,7 @@ the start of a segment, so that the earlier ones can go.
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -20,20 +20,13 @@ from geocluster_core.shapes.table import MAX_PIECES
 from geocluster_core.storage import index_file
 from geocluster_core.storage.contents import Contents
 from geocluster_service.edits import entries, log
-from geocluster_service.edits.changes import Change, Edit, apply, change_of
+from geocluster_service.edits.changes import Edit, change_of
 from geocluster_service.edits.entries import Entry
 from geocluster_service.edits.log import End, OutOfStepError
+from geocluster_service.edits.proposals import Proposal, apply_each
 from geocluster_service.folder import Pointer, Version
 from geocluster_service.problems import RefusalError
 from geocluster_service.store import Store
-
-
-class Proposal(NamedTuple):
-    change: Change
-    # It is refused unless there are shapes with the ids that it deletes or patches.
-    must_exist: bool = False
-    # The job of the version that it was read for, if that may not be the one that takes it.
-    read_for: str | None = None
 
 
 class Limits(NamedTuple):
@@ -83,7 +76,7 @@ class Journal:
                 raise IndexFileError(f"part of the log of index {name!r} is missing or damaged") from None
 
     def warm(self) -> None:
-        """Load the index's kernels. From now on, so is done for each revision before it is given out."""
+        """Load the index's kernels. From now on, each revision is made ready before it is given out."""
         self._warm = set()
         self._ready(self.index)
 
@@ -196,39 +189,16 @@ class Journal:
         self._segment, self._end = segment, end
 
     def _commit(self, proposals: Sequence[Proposal], limits: Limits, awaited: Sequence[str]) -> list[int | InputError]:
-        started, now, index, revision = time.thread_time(), time.time(), self.index, self.revision
-        outcomes: list[int | InputError] = [0] * len(proposals)
-        made, waiting = list[Entry](), list(entries.joinable([proposal.change for proposal in proposals]))[::-1]
-        while waiting:
-            run = waiting.pop()
-            try:
-                changes = [self._as_replayed(proposals[place]) for place in run]
-                _check_present(index, (proposals[place] for place in run))
-                index = apply(index, changes, now, limits.pieces)
-            except IndexFileError:
-                raise
-            except InputError as error:
-                # Halving finds the culprit without applying each of the others alone.
-                outcomes[run[0]] = error
-                waiting += [run[len(run) // 2 :], run[: len(run) // 2]] if run[1:] else []
-                continue
-            made.append(Entry(self.version.job, self.version.info.crs, now, [change.edit for change in changes]))
-            self.changed += sum(change.size for change in changes)
-            for place in run:
-                outcomes[place] = revision = revision + 1
+        started, before = time.thread_time(), self.revision
+        index, made, outcomes, size = apply_each(self.index, self.version, proposals, time.time(), limits.pieces)
         if made:
             seconds = time.thread_time() - started
             self._ready(index)
             self._write(entries.encode(made), awaited)
-            self.index, self.revision = index, revision
+            self.index, self.revision = index, before + sum(len(entry.edits) for entry in made)
             self._seconds[self._segment] += seconds
-        return outcomes
-
-    def _as_replayed(self, proposal: Proposal) -> Change:
-        """Which of a table's columns are coordinates depends on the version."""
-        if proposal.change.edit.is_arrow and proposal.read_for not in (None, self.version.job):
-            return change_of(proposal.change.edit, self.version.info)
-        return proposal.change
+            self.changed += size
+        return [before + outcome if isinstance(outcome, int) else outcome for outcome in outcomes]
 
     def _write(self, payload: bytes, awaited: Sequence[str]) -> None:
         """To the logs of the uploads that are being built, and last to this version's, so that they lack nothing."""
@@ -251,24 +221,14 @@ class Journal:
         if not (forms := {Index, *(type(tree.pieces) for tree in index.forest.trees)}) <= self._warm:
             index.warm()
             self._warm |= forms
-        index.prepare(np.empty((0, self.version.info.dimensions)), {})
+        # This works out what all queries of the revision share. Every index offers the learned search.
+        index.prepare(np.empty((0, self.version.info.dimensions)), {"mode": "learned"})
 
 
 def _checkpoint(store: Store, name: str, version: Version, build: Contents) -> Contents:
     if version.checkpoint == version.base:
         return build
     return index_file.load_edits(store.checkpoint_path(name, version), build)
-
-
-def _check_present(index: Index, proposals: Iterator[Proposal]) -> None:
-    changes = (proposal.change for proposal in proposals if proposal.must_exist)
-    if ids := [id_ for change in changes for id_ in (*change.delete, *change.patch)]:
-        for place in np.flatnonzero(~index.has(ids))[:1]:
-            raise unknown_shape(ids[place])
-
-
-def unknown_shape(id_: str | int) -> RefusalError:
-    return RefusalError("unknown_shape", f"no shape has the id {id_!r:.80}")
 
 
 def current_index(store: Store, name: str, device: str = "auto", threads: int | None = None) -> Index:

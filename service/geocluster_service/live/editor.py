@@ -9,10 +9,12 @@ from typing import NamedTuple
 from geocluster_core.errors import InputError
 from geocluster_service.builds.bus import Bus
 from geocluster_service.catalog import Catalog
-from geocluster_service.edits.journal import Journal, Limits, Proposal
+from geocluster_service.edits.journal import Journal, Limits
 from geocluster_service.edits.log import OutOfStepError
+from geocluster_service.edits.proposals import Proposal
 from geocluster_service.metrics import Metrics
 from geocluster_service.problems import RefusalError
+from geocluster_service.queries.batcher import settle
 from geocluster_service.settings import MIB, Settings
 from geocluster_service.states import Edited
 
@@ -53,7 +55,7 @@ class Editor:
                     await self._reload(name, queue)
                 except Exception as error:
                     for waiting in group:
-                        _settle(waiting, error)
+                        settle(waiting.future, error)
         del self._queues[name]
 
     async def _commit(self, name: str, group: list[Waiting]) -> None:
@@ -61,7 +63,7 @@ class Editor:
         self._bus.announce_edit(name)
         self._metrics.commit_edits.observe(len(group))
         for waiting, outcome in zip(group, outcomes, strict=True):
-            _settle(waiting, Edited(version, outcome) if isinstance(outcome, int) else outcome)
+            settle(waiting.future, Edited(version, outcome) if isinstance(outcome, int) else outcome)
 
     def _on_thread(self, group: list[Waiting], journal: Journal) -> tuple[int, list[int | InputError]]:
         return journal.version.number, journal.commit([waiting.proposal for waiting in group], self._limits)
@@ -74,24 +76,15 @@ class Editor:
                 raise RefusalError("index_unavailable", f"index {name!r} takes no edits: {failure.problem.detail}")
         except Exception as error:
             while queue:
-                _settle(queue.popleft(), error)
+                settle(queue.popleft().future, error)
 
 
 def _take(queue: deque[Waiting]) -> list[Waiting]:
     group, size, now = list[Waiting](), 0, perf_counter()
     while queue and len(group) < GROUP_EDITS and size < GROUP_BYTES:
         if now > (waiting := queue.popleft()).deadline:
-            _settle(waiting, RefusalError("deadline_exceeded", "the edit's turn did not come in time"))
+            settle(waiting.future, RefusalError("deadline_exceeded", "the edit's turn did not come in time"))
         else:
             group.append(waiting)
             size += len(waiting.proposal.change.edit.body)
     return group
-
-
-def _settle(waiting: Waiting, outcome: Edited | Exception) -> None:
-    if waiting.future.done():
-        return
-    if isinstance(outcome, Exception):
-        waiting.future.set_exception(outcome)
-    else:
-        waiting.future.set_result(outcome)

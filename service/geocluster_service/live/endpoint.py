@@ -16,7 +16,7 @@ from geocluster_core.storage.lookup import spells_an_integer
 from geocluster_service import arrow_streams
 from geocluster_service.catalog import Catalog
 from geocluster_service.edits.changes import CrsName, Edit, Ttl, change_of
-from geocluster_service.edits.journal import Proposal
+from geocluster_service.edits.proposals import Proposal
 from geocluster_service.http.exchange import Exchange
 from geocluster_service.http.parameters import BYTE_ORDER_MARK, decoded, from_query_string
 from geocluster_service.live.editor import Editor

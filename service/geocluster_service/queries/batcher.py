@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Hashable, Iterable
 from itertools import chain, takewhile
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from geocluster_core.errors import OverdueError
 from geocluster_core.query.request import Request
@@ -19,6 +19,8 @@ from geocluster_service.metrics import Metrics
 from geocluster_service.queries.admission import Ticket
 from geocluster_service.queries.engine import LOOP_SECONDS, TURN_SECONDS, Engine, Lane
 from geocluster_service.queries.slices import Slicer
+
+T = TypeVar("T")
 
 BATCH_RESULTS = 4096
 # A request that has waited longer than this is checked for a client that has left.
@@ -114,11 +116,11 @@ class Batcher:
             # Validation cannot foresee a slow search, too many results or a full GPU. Alone, only the culprit suffers.
             is_culprit = len(batch) == 1 and not isinstance(error, OverdueError)
             for waiting in batch:
-                settle(waiting, error if is_culprit else None)
+                settle(waiting.future, error if is_culprit else None)
             return
         start, cache = 0, dict[str, Any]()
         for waiting in batch:
-            settle(waiting, Share(result, slice(start, start + waiting.size), cache))
+            settle(waiting.future, Share(result, slice(start, start + waiting.size), cache))
             start += waiting.size
 
 
@@ -128,13 +130,14 @@ def refuse_unwanted(queued: Iterable[Waiting]) -> None:
             if not waiting.future.done():
                 waiting.exchange.check_wanted()
         except Exception as error:
-            settle(waiting, error)
+            settle(waiting.future, error)
 
 
-def settle(waiting: Waiting, outcome: Share | Exception | None) -> None:
-    if waiting.future.done():
+def settle(future: asyncio.Future[T], outcome: T | Exception) -> None:
+    """Unless its waiter has gone."""
+    if future.done():
         return
     if isinstance(outcome, Exception):
-        waiting.future.set_exception(outcome)
+        future.set_exception(outcome)
     else:
-        waiting.future.set_result(outcome)
+        future.set_result(outcome)

@@ -1,6 +1,7 @@
 """Queries that say which revision is to answer them."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 from geocluster_service.catalog import Catalog, Served
 from geocluster_service.http.exchange import Exchange
@@ -18,7 +19,7 @@ class Revisions:
         self._catalog, self._hold_seconds = catalog, hold_seconds
         # By name, version and revision, with the longest unused first.
         self._held: dict[Key, tuple[Served, asyncio.TimerHandle]] = {}
-        self._replaying = asyncio.Lock()
+        self._replaying, self._thread = asyncio.Lock(), ThreadPoolExecutor(1, "replays")
 
     async def at(self, latest: Served, moment: Moment, exchange: Exchange) -> Served:
         served = latest
@@ -57,7 +58,7 @@ class Revisions:
                 return held
             journal = self._catalog.journals.get(name)
             if journal and journal.version.number == version:
-                index = await asyncio.to_thread(journal.index_at, revision)
+                index = await asyncio.wrap_future(self._thread.submit(journal.index_at, revision))
                 if index is not None:
                     return self._hold(Served(name, journal.version, index, revision))
         raise RefusalError("conflict", f"this server no longer has revision {revision} of version {version}")

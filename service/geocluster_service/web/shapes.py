@@ -13,7 +13,7 @@ from geocluster_core.errors import InputError, LimitError
 from geocluster_core.index import Index
 from geocluster_core.results import Page
 from geocluster_core.shapes.labels import Id
-from geocluster_service.edits.journal import unknown_shape
+from geocluster_service.edits.proposals import unknown_shape
 from geocluster_service.http.parameters import decoded
 from geocluster_service.live.endpoint import id_in_path
 from geocluster_service.service import Service
