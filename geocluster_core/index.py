@@ -124,7 +124,7 @@ class Index:
         """An index with these changes, which shares memory with this one.
 
         Args:
-            put: `Shapes` or records to add. They replace those with the same ids.
+            put: `Shapes`, records or GeoJSON features to add. They replace those with the same ids.
             delete: Ids to remove, if they are there.
             patch: For each id, properties to set.
             ttl: Seconds from `now` until what is put or patched is `expired`; one for all, or one or NaN for each.

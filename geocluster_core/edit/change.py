@@ -1,12 +1,13 @@
 """An edit as callers give it, checked against the revision that it is for."""
 
-import math
 import time
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from geocluster_core.edit.arguments import listed_ids, listed_patches, listed_records
+from geocluster_core.edit.features import as_record
 from geocluster_core.errors import InputError
 from geocluster_core.query.places import refuse_degrees
 from geocluster_core.query.plan import check_metric
@@ -44,7 +45,7 @@ def _shapes(contents: Contents, put: Any) -> ShapeSet:
     report, system = contents.report, contents.system
     if not isinstance(put, ShapeSet):
         known = (system, report.edges) if report.geographic else (None, None)
-        put = ShapeSet.from_records(listed_records(put), *known)
+        put = ShapeSet.from_records(list(map(as_record, listed_records(put), count())), *known)
     for group, _ in put.groups if report.crs and not (put.system.stated or report.geographic) else ():
         if isinstance(group, Paths):
             refuse_degrees(contents.info, group.vertices, "shapes")
@@ -94,10 +95,10 @@ def _refuse_overlap(put: list[Id], delete: list[Id], patch: list[Id]) -> None:
         named.update(ids)
 
 
-def _expiries(ttl: Any, now: float | None, count: int) -> Floats:
+def _expiries(ttl: Any, now: float | None, shapes: int) -> Floats:
     if ttl is None:
         return np.empty(0)
-    seconds = checks.one_each(ttl, (count,), "ttl")
-    if (seconds <= 0).any() or (np.ndim(ttl) == 0 and math.isnan(ttl)):
+    seconds = checks.one_each(ttl, (shapes,), "ttl")
+    if (seconds <= 0).any() or (np.ndim(ttl) == 0 and np.isnan(seconds).any()):
         raise InputError("ttl must be a positive number of seconds")
     return seconds + (time.time() if now is None else now)

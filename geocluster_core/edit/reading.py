@@ -60,7 +60,7 @@ def expired(contents: Contents, now: float) -> list[Id]:
 
 def page(contents: Contents, passing: Sequence[Flags], bbox: Any, limit: int, after: Any) -> Page:
     """In `id_order`, which edits do not disturb. `passing` has a flag for each row of each layer."""
-    if type(limit) is not int or limit < 1:
+    if not isinstance(limit, int | np.integer) or limit < 1:
         raise InputError("limit must be a whole number from 1 up")
     cursor, boxes = _cursor(after), _meeting(contents, bbox)
     chosen = [np.flatnonzero(flags & box) for flags, box in zip(passing, boxes, strict=True)]
@@ -75,7 +75,7 @@ def page(contents: Contents, passing: Sequence[Flags], bbox: Any, limit: int, af
     if len(rows) <= limit:
         return Page(records, None)
     last = records[-1]["id"]
-    return Page(records, msgspec.json.encode([skipped + limit - len(named)] if last is None else last).decode())
+    return Page(records, msgspec.json.encode([int(skipped + limit) - len(named)] if last is None else last).decode())
 
 
 def _cursor(after: Any) -> Cursor:

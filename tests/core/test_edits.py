@@ -225,6 +225,11 @@ def test_a_bad_edit_names_its_row(edit, message):
         quick([point("a", 0), point("b", 1)]).edited(**edit)
 
 
+def test_a_feature_is_put_as_its_record():
+    feature = {"type": "Feature", "geometry": {"type": "Point", "coordinates": [1, 2]}, "properties": {"id": "f"}}
+    assert quick([point("a", 0)]).edited(put=[feature]).get(["f"]) == [point("f", 1, 2, id="f")]
+
+
 def test_an_edit_past_the_limit_on_pieces_is_refused():
     with pytest.raises(LimitError, match="3 pieces"):
         quick([point("a", 0), point("b", 1)]).edited(put=[point("a", 1), point("c", 1)], max_pieces=2)

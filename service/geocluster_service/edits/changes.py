@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from geocluster_core.edit.features import as_record
 from geocluster_core.errors import InputError
 from geocluster_core.index import Index
 from geocluster_core.results import IndexInfo
@@ -19,7 +20,6 @@ from geocluster_core.shapes.crs import Crs
 from geocluster_core.shapes.labels import Id
 from geocluster_core.shapes.shape_set import ShapeSet
 from geocluster_core.shapes.table import MAX_PIECES
-from geocluster_service.edits.features import as_record
 from geocluster_service.http.parameters import decoded
 
 Ttl = Annotated[float, Meta(gt=0, le=1e10, description="Seconds until what is put or patched expires")]
