@@ -64,6 +64,11 @@ class Page(msgspec.Struct):
     next: str | None
 
 
+def labelled_record(geometry: Record | None, id_: str | int | None, properties: dict[str, Any]) -> Record:
+    """A shape with no geometry is an empty polyline."""
+    return {**(geometry or {"type": "polyline", "points": []}), "id": id_, "properties": properties}
+
+
 def on_host(array: Array) -> NDArray[Any]:
     """A NumPy array as it is, and a tensor copied from its device."""
     return array if isinstance(array, np.ndarray) else np.asarray(array.cpu())

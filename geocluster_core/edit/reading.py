@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from geocluster_core.errors import InputError
-from geocluster_core.results import Page, Record
+from geocluster_core.results import Page, Record, labelled_record
 from geocluster_core.runtime.arrays import Flags, Ints
 from geocluster_core.shapes import checks
 from geocluster_core.shapes.labels import Id
@@ -36,14 +36,13 @@ def records_at(contents: Contents, rows: Ints) -> list[Record | None]:
 
 
 def _records(contents: Contents, layer: Layer, rows: Ints) -> Iterator[Record]:
-    """A shape with no geometry is an empty polyline."""
     report, sources = contents.report, layer.sources.take(rows)
     lost = np.flatnonzero(~sources.kept)
     parts = [part._replace(block=part.block.with_rows(lost[part.block.rows])) for part in layer.pieces_of(rows[lost])]
     tables = tabulate(parts, report.hollow, 3 if report.on_earth else report.dimensions)
     shapes = records_of(sources, tables, report.dimensions, contents.system)
     for shape, id_, given in zip(shapes, layer.ids.at(rows), layer.properties.take(rows).records(), strict=True):
-        yield {**(shape or {"type": "polyline", "points": []}), "id": id_, "properties": _copied(given)}
+        yield labelled_record(shape, id_, _copied(given))
 
 
 def _copied(properties: dict[str, Any]) -> Any:

@@ -26,7 +26,7 @@ from geocluster_core.storage.contents import Contents, Load, load_of
 from geocluster_core.storage.labels import NO_ROW
 from geocluster_core.storage.layer import Layer
 from geocluster_core.storage.lookup import stored_rows
-from geocluster_core.storage.roster import EnrolledIds, Register, Roster
+from geocluster_core.storage.roster import EnrolledIds, Register
 
 # A layer is absorbed unless it has this many times the pieces of the new one, and more than `SMALLEST` in any case.
 RATIO, SMALLEST = 1.5, 256
@@ -64,7 +64,7 @@ def _patched(contents: Contents, change: Change, rows: Ints) -> Stock:
     """The same pieces, with new properties."""
     for place in np.flatnonzero(rows == NO_ROW)[:1]:
         raise InputError(f"no shape has the id {list(change.patch)[place]!r:.60}", place, "patch")
-    stock = taken(contents, rows)
+    stock = _taken(contents, rows)
     records = [old | given for old, given in zip(stock.properties.records(), change.patch.values(), strict=True)]
     expiries = change.expiries[len(change.put_ids) :]
     expiries = _or_else(expiries, stock.expiries) if len(expiries) else stock.expiries
@@ -75,7 +75,7 @@ def _or_else(expiries: Floats, earlier: Floats) -> Floats:
     return np.where(np.isnan(expiries), earlier if len(earlier) else math.inf, expiries)
 
 
-def taken(contents: Contents, rows: Ints) -> Stock:
+def _taken(contents: Contents, rows: Ints) -> Stock:
     """Some distinct stored rows, at least one, in the order given."""
     found = [(places, contents.layers[number].take(own)) for number, places, own in contents.by_layer(rows)]
     stock = Stock.concat([stock for _, stock in found])
@@ -139,13 +139,10 @@ def _with_layer(contents: Contents, named: Ints, new: list[Rows]) -> Contents:
 
 
 def _survivors(contents: Contents, layer: Layer) -> Rows:
-    rows, roster = contents.alive_in(layer), contents.register.roster
-    numbers = layer.ids.numbers.take(rows) if isinstance(layer.ids, EnrolledIds) else _enrolled(roster, layer, rows)
-    return Rows(layer.take(rows), numbers)
-
-
-def _enrolled(roster: Roster, layer: Layer, rows: Ints) -> Ints:
-    return roster.enrol(layer.ids.at(rows).tolist())
+    rows, ids = contents.alive_in(layer), layer.ids
+    if isinstance(ids, EnrolledIds):
+        return Rows(layer.take(rows), ids.numbers.take(rows))
+    return Rows(layer.take(rows), contents.register.roster.enrol(ids.at(rows).tolist()))
 
 
 def _layer_of(stock: Stock, ids: EnrolledIds, first: int, report: IndexInfo) -> Layer:

@@ -8,6 +8,9 @@ import msgspec
 from geocluster_core.results import IndexInfo
 from geocluster_service.problems import Problem
 
+# The most shapes that a server gives at once.
+MAX_PAGE = 10_000
+
 Status = Literal["enqueued", "processing", "succeeded", "failed", "canceled"]
 
 

@@ -3,6 +3,9 @@ from contextlib import closing
 
 import pytest
 
+from geocluster_service.builds.jobs import Jobs
+from geocluster_service.store import Store
+from tests.service.editing import start
 from tests.service.processes import Launcher
 from tests.service.roads import Roads
 
@@ -31,3 +34,10 @@ def server(tmp_path_factory, roads):
     with closing(Launcher(tmp_path_factory.mktemp("shared"))) as launcher:
         roads.publish(launcher.models, "roads")
         yield launcher.server()
+
+
+@pytest.fixture
+def jobs(launch):
+    """Of a folder whose index `a` has one shape, `first`."""
+    start(launch.models, "a")
+    return Jobs(Store(launch.models))

@@ -20,7 +20,7 @@ from geocluster_service.client.chunks import Question, Reply, joined
 from geocluster_service.client.steps import ServerError, Steps, error_of, exchange
 from geocluster_service.packing import MEDIA_TYPE
 from geocluster_service.problems import RefusalError
-from geocluster_service.states import Edited, IndexState, Job, JobList, Status
+from geocluster_service.states import MAX_PAGE, Edited, IndexState, Job, JobList, Status
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
@@ -108,7 +108,7 @@ class Calls(Generic[Http]):
         after: str | int | None = None,
     ) -> Steps[Page]:
         """A page of records, as from `Index.shapes`. One that is past the server's limits takes several requests."""
-        parameters, records, most = listing.page_parameters(bbox, where, limit, after), list[Record](), listing.MAX_PAGE
+        parameters, records, most = listing.page_parameters(bbox, where, limit, after), list[Record](), MAX_PAGE
         while True:
             count = min(most, limit - len(records))
             if page := (yield from self._page(parameters | {"limit": str(count)}, count)):

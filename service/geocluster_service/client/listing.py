@@ -10,8 +10,6 @@ import numpy as np
 from geocluster_core.errors import InputError, LimitError
 from geocluster_core.options import QueryOptions
 
-# The most shapes that a server gives at once.
-MAX_PAGE = 10_000
 # Proxies commonly stop at a request line of 8 KiB, and httpx at 64.
 IDS_BYTES, LONGEST_ID_BYTES = 6000, 60_000
 COMMA_BYTES = len(quote(","))

@@ -3,20 +3,18 @@
 import numpy as np
 
 from geocluster_core.errors import InputError
-from geocluster_core.results import IndexInfo, Record
+from geocluster_core.results import IndexInfo, Record, labelled_record
 from geocluster_core.shapes.crs import Crs
 from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.readback import records_of
 from geocluster_core.shapes.shape_set import ShapeSet
 from geocluster_core.shapes.table import ends_of_records, parts_of, subset, tabulate
 
-NO_GEOMETRY: Record = {"type": "polyline", "points": []}
-
 
 def as_records(shapes: ShapeSet) -> list[Record]:
     geometries = records_of(shapes.sources, _pieces_not_kept(shapes), shapes.dimensions, shapes.system)
     rows = zip(geometries, shapes.ids or [None] * len(shapes), shapes.properties.records(), strict=True)
-    return [{**(geometry or NO_GEOMETRY), "id": id_, "properties": properties} for geometry, id_, properties in rows]
+    return [labelled_record(*row) for row in rows]
 
 
 def _pieces_not_kept(shapes: ShapeSet) -> list[Pieces]:

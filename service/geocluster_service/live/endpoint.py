@@ -22,9 +22,9 @@ from geocluster_service.http.parameters import BYTE_ORDER_MARK, decoded, from_qu
 from geocluster_service.live.editor import Editor
 from geocluster_service.metrics import Metrics
 from geocluster_service.queries.admission import Admission, Ticket
+from geocluster_service.queries.endpoint import LIGHT_BYTES
 from geocluster_service.settings import Settings
 
-LIGHT_BYTES = 2**17
 # What an edit in flight counts as, at the least.
 LEAST_BYTES = 1024
 HEADERS = [(b"content-type", b"application/json")]

@@ -86,6 +86,7 @@ class Body(ABC):
     def encode(self, served: Served, answer: Share) -> bytes | memoryview:
         """The response's body."""
 
-    def check_answer_size(self, size: int) -> None:
-        if size > (limit := self.settings.max_answer_bytes):
-            raise LimitError(f"the answer is larger than {limit:,} bytes (max_answer_bytes)")
+
+def check_answer_size(size: int, settings: Settings) -> None:
+    if size > (limit := settings.max_answer_bytes):
+        raise LimitError(f"the answer is larger than {limit:,} bytes (max_answer_bytes)")

@@ -15,7 +15,7 @@ from geocluster_service.metrics import Metrics
 from geocluster_service.queries.admission import Admission, Ticket
 from geocluster_service.queries.arrow import ArrowBody
 from geocluster_service.queries.batcher import BATCH_RESULTS, Batcher
-from geocluster_service.queries.body import Body
+from geocluster_service.queries.body import Body, check_answer_size
 from geocluster_service.queries.json import JsonBody
 from geocluster_service.queries.npy import NpyBody
 from geocluster_service.queries.packed import PackedBody
@@ -77,7 +77,7 @@ class QueryEndpoint:
                 long = answer.result[answer.points].rows.size > BATCH_RESULTS
                 content = await self._aside(exchange, long, query.encode, served, answer)
                 ticket.cover_bytes(len(content))
-            query.check_answer_size(len(content))
+            check_answer_size(len(content), settings)
             headers = [(b"content-type", kind.media_type)]
             if kind is not JsonBody:
                 headers.append((b"x-index-version", b"%d" % served.version.number))

@@ -26,7 +26,7 @@ from geocluster_service.http.parameters import (
 )
 from geocluster_service.problems import RefusalError
 from geocluster_service.queries.batcher import BATCH_RESULTS, Share
-from geocluster_service.queries.body import MOMENT_FIELDS, Body, Moment
+from geocluster_service.queries.body import MOMENT_FIELDS, Body, Moment, check_answer_size
 from geocluster_service.queries.json_text import column, column_in_pieces, object_in_pieces, to_json
 
 PIECE_BYTES = 2**17
@@ -124,7 +124,7 @@ class JsonBody(Body):
         text = BytesIO()
         for piece in pieces:
             text.write(piece)
-            self.check_answer_size(text.tell())
+            check_answer_size(text.tell(), self.settings)
         return text.getbuffer()
 
 

@@ -16,15 +16,15 @@ from geocluster_core.shapes.labels import Id
 from geocluster_service.edits.proposals import unknown_shape
 from geocluster_service.http.parameters import decoded
 from geocluster_service.live.endpoint import id_in_path
+from geocluster_service.queries.body import check_answer_size
 from geocluster_service.service import Service
+from geocluster_service.states import MAX_PAGE
 from geocluster_service.web.contract.shapes import IdInPath, NameInPath, ShapePage
 from geocluster_service.web.contract.structs import optional
 from geocluster_service.web.contract.upload import ShapeRecord
 from geocluster_service.web.routes import TheService, json_response
 
 router = APIRouter()
-
-MAX_PAGE = 10_000
 
 
 class AnyText(PathConvertor):
@@ -82,7 +82,6 @@ def _page(index: Index, asked: Listing) -> Page:
 
 
 def _limited(service: Service, content: Any) -> Response:
-    response, limit = json_response(content), service.settings.max_answer_bytes
-    if len(response.body) > limit:
-        raise LimitError(f"the answer is larger than {limit:,} bytes (max_answer_bytes)")
+    response = json_response(content)
+    check_answer_size(len(response.body), service.settings)
     return response
