@@ -35,7 +35,7 @@ from geocluster_core.shapes.table import MAX_PIECES
 from geocluster_core.storage import index_file
 from geocluster_core.storage.container import aligned_copy
 from geocluster_core.storage.contents import Contents
-from geocluster_core.storage.lookup import Lookup, stored_rows
+from geocluster_core.storage.lookup import Lookup, rows_to_exclude, stored_rows
 
 
 class Index:
@@ -245,9 +245,11 @@ class Index:
         if exclude is None and match is None:
             return Request(points, plan, self._filters.for_all(plan.where), plan.text)
         given = per_point(len(points), exclude, match)
-        return Request(
-            points, plan, self._filters.for_each(plan.where, given), (plan.text, *given.match, exclude is None)
-        )
+        filters = self._filters
+        allowed = filters.matching(plan.where, given.match) if given.match else filters.for_all(plan.where)
+        if given.exclude is not None:
+            allowed = allowed._replace(skipped=rows_to_exclude(self.contents, given.exclude))
+        return Request(points, plan, allowed, (plan.text, *given.match, exclude is None))
 
     def run(self, request: Request, max_results: int | None = None) -> Found | Within:
         """Answer a prepared request. A radius query that finds over `max_results` raises `LimitError`."""

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import force_setattr
 
 from geocluster_core.errors import InputError
 
@@ -17,7 +18,9 @@ DEVICE_PATTERN = r"^(auto|cpu|cuda(:[0-9]{1,3})?)$"
 
 Metric = Literal["l2", "l1", "linf"]
 Effort = Literal["quick", "standard", "thorough"]
-Field = Literal["closest", "part", "along", "properties"]
+# The fields that are columns of numbers, and then all.
+Detail = Literal["closest", "origin", "part", "along", "bearing", "side", "normal", "barycentric"]
+Field = Literal[Detail, "properties", "geometry"]
 Edges = Literal["linear", "geodesic", "spherical"]
 
 
@@ -91,9 +94,18 @@ class QueryOptions(Options, frozen=True, kw_only=True, omit_defaults=True):
     signed: Annotated[bool, Meta(description="Negative inside a shape, and ranked so")] = False
     fields: Annotated[tuple[Field, ...], Meta(description="More to return about each match")] = ()
     text_ids: Annotated[bool, Meta(description="Give integer ids as text, for JavaScript")] = False
-    crs: Annotated[str, Meta(description="The points' CRS, if it is not the index's")] | None = None
+    crs: Annotated[str | int, Meta(description="The points' CRS, if it is not the index's")] | None = None
+    contains: Annotated[bool, Meta(description="Return every shape that holds the point, in place of k")] = False
+    heading_tolerance: Annotated[float, Meta(ge=0, le=180, description="Degrees that a line may be off")] = 45.0
+    oneway: Annotated[str, Meta(description="The property that bars travel against a line")] | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.crs, int) or (self.crs and self.crs.isdecimal()):
+            force_setattr(self, "crs", f"EPSG:{self.crs}")
+        if self.contains:
+            if self.radius or self.signed or self.k != 1 or self.max_distance is not None:
+                raise InputError("`contains` has no distances: leave out `k`, `radius`, `max_distance` and `signed`")
+            force_setattr(self, "radius", 0.0)
         for name, limit in (("radius", self.radius), ("max_distance", self.max_distance)):
             if limit is not None and not limit >= (-math.inf if self.signed else 0):
                 raise InputError(f"`{name}` must be a number, and only with `signed` a negative one")
@@ -111,12 +123,14 @@ class QueryOptions(Options, frozen=True, kw_only=True, omit_defaults=True):
 
 def for_nearest(k: int, options: dict[str, Any]) -> dict[str, Any]:
     """The options that the arguments of `query` stand for."""
+    if options.get("contains"):
+        raise InputError("for every shape that holds a point, call contains")
     if options.get("radius") is not None:
         raise InputError("for every shape within a radius, call within; to limit k, pass max_distance")
     return {"k": k, **options}
 
 
-def for_radius(radius: float | None, options: dict[str, Any]) -> dict[str, Any]:
+def for_radius(radius: Any, options: dict[str, Any]) -> dict[str, Any]:
     """The options that the arguments of `within` stand for."""
     if radius is None:
         raise InputError("radius must be a number")

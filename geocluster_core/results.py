@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+from geocluster_core.options import Detail
 
 # A NumPy array, or a CUDA tensor if the points were one.
 Array = Any
@@ -16,7 +18,8 @@ Lookups = Mapping[str, Callable[[NDArray[np.int64]], NDArray[Any]]]
 # A shape as JSON has it, with its id and properties.
 Record = dict[str, Any]
 
-COLUMNS = ("rows", "distances", "closest", "part", "along")
+DETAILS: tuple[str, ...] = get_args(Detail)
+COLUMNS = ("rows", "distances", *DETAILS)
 SHARED = ("lookups", "exact", "device", "unit", "revision")
 
 
@@ -78,7 +81,7 @@ def on_host(array: Array) -> NDArray[Any]:
 class Matches:
     """Columns with one entry for each match. Fields that were not asked for are None.
 
-    `lookups` turns rows into ids and properties, which cost nothing until they are read.
+    `lookups` turns rows into ids, properties and records, which cost nothing until they are read.
     """
 
     rows: Array
@@ -93,6 +96,11 @@ class Matches:
     closest: Array = None
     part: Array = None
     along: Array = None
+    origin: Array = None
+    bearing: Array = None
+    side: Array = None
+    normal: Array = None
+    barycentric: Array = None
 
     @cached_property
     def ids(self) -> NDArray[Any]:
@@ -103,6 +111,11 @@ class Matches:
     def properties(self) -> NDArray[Any] | None:
         """A dict for each match."""
         return self.lookups["properties"](on_host(self.rows)) if "properties" in self.lookups else None
+
+    @cached_property
+    def geometry(self) -> NDArray[Any] | None:
+        """The record of each match."""
+        return self.lookups["geometry"](on_host(self.rows)) if "geometry" in self.lookups else None
 
     def _remade(self, make: Callable[[str], Array], **more: Array) -> Self:
         columns = {name: make(name) for name in COLUMNS if getattr(self, name) is not None}

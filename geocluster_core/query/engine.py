@@ -1,21 +1,20 @@
 """From a request to the columns of its answer, on one device."""
 
-import math
 from dataclasses import replace
 
 from geocluster_core.options import QueryOptions
+from geocluster_core.query.details import blank_details, details_of
 from geocluster_core.query.inside import add_containers
-from geocluster_core.query.merge import Visit, by_tree, new_batch, search_forest
+from geocluster_core.query.merge import new_batch, search_forest
 from geocluster_core.query.radius import all_within
 from geocluster_core.query.request import Request
 from geocluster_core.results import Array
 from geocluster_core.search.batch import NO_MATCH, Batch
 from geocluster_core.search.collect import Kept
-from geocluster_core.search.describe import Details, describe
+from geocluster_core.search.describe import describe
 from geocluster_core.search.driver import Driver, Sink
 from geocluster_core.search.learned import follow_critics
 from geocluster_core.search.route import RUN, finish, renumber
-from geocluster_core.search.ties import PIECE_MASK
 from geocluster_core.search.walk import walk_nearest
 
 Columns = dict[str, Array]
@@ -46,7 +45,7 @@ def _nearest(driver: Driver, request: Request) -> Columns:
     columns = {"rows": batch.rows, "distances": batch.distances}
     if plan.details:
         askers = points if k == 1 else points[driver.numbers(k * len(points), driver.library.int64) // k]
-        for name, flat in _details(driver, request, askers, Kept(batch.rows, batch.distances, batch.hits)).items():
+        for name, flat in details_of(driver, request, askers, Kept(batch.rows, batch.distances, batch.hits)).items():
             columns[name] = flat.reshape(len(points), k, *flat.shape[1:])
     return columns
 
@@ -57,41 +56,14 @@ def _within(driver: Driver, request: Request, max_results: int | None) -> Column
     columns = {"rows": found.rows, "distances": found.ranks, "offsets": offsets}
     if plan.details:
         owners = types.searchsorted(offsets[1:], driver.numbers(len(found.rows), types.int64), side="right")
-        columns |= _details(driver, request, points[owners], found)
+        columns |= details_of(driver, request, points[owners], found)
     return columns
-
-
-def _blank_details(driver: Driver, points: Array, names: tuple[str, ...]) -> Details:
-    (count, axes), types = points.shape, driver.library
-    return Details(
-        driver.empty((count * ("closest" in names), axes), types.float64),
-        driver.empty((count * ("part" in names),), types.int64),
-        driver.empty((count * ("along" in names),), types.float64),
-    )
-
-
-def _details(driver: Driver, request: Request, points: Array, found: Kept) -> Columns:
-    """Flat columns, from the point of each match."""
-    outputs = found.rows.reshape(-1, 1), found.ranks.reshape(-1, 1), found.hits.reshape(-1, 1)
-    plan = request.plan
-    matches = Batch(points, *plan.settings, *outputs, driver.no_reaches, request.deadline)
-    details, types, trees = _blank_details(driver, points, plan.details), driver.library, driver.forest.trees
-    visits = [Visit(0, None)] if trees else []
-    if len(trees) > 1:
-        seams = types.asarray([tree.first_piece for tree in trees[1:]], device=matches.points.device)
-        owners = types.searchsorted(seams, matches.hits[:, 0] & PIECE_MASK, side="right")
-        visits = by_tree(driver, driver.numbers(len(points)), owners)[1]
-    if not trees:
-        details.closest[:], details.part[:], details.along[:] = math.nan, NO_MATCH, math.nan
-    for tree, chosen in visits:
-        driver.launch(describe, tree, matches, details, chosen)
-    return {name: getattr(details, name) for name in plan.details}
 
 
 def load_kernels(driver: Driver, example: Request) -> None:
     """Run every kernel that a query may need, for each tree, on a plain request for one point."""
     allowed, plan = example.allowed, replace(example.plan, details=("part",))
-    no_details = _blank_details(driver, example.points, ())
+    no_details = blank_details(driver, example.points, ())
     batch, no_columns = (new_batch(driver, replace(example, plan=plan), k)._replace(max_distance=0.0) for k in (1, 0))
     for tree, proof in enumerate(driver.forest.proofs):
         driver.load_kernels(tree, batch, allowed)

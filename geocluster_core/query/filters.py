@@ -1,4 +1,4 @@
-"""From `where`, `match` and `exclude` to the filter that a search applies to pieces.
+"""From `where` and `match` to the filter that a search applies to pieces.
 
 What depends only on a layer is kept with the layer, so a new revision works out only what its edit added.
 """
@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 
 from geocluster_core.errors import InputError
-from geocluster_core.query.arguments import PerPoint
 from geocluster_core.query.conditions import passing, tests_in
 from geocluster_core.runtime.arrays import Flags, Ints, numbered, places_among
 from geocluster_core.runtime.cache import BoundedCache
@@ -21,7 +20,6 @@ from geocluster_core.search.filter import NO_BITS, NO_NUMBERS, PieceFilter, by_g
 from geocluster_core.search.living import flags_of
 from geocluster_core.storage.contents import Contents, Load
 from geocluster_core.storage.layer import Layer, room_for_filters
-from geocluster_core.storage.lookup import rows_to_exclude
 from geocluster_core.storage.values import NO_CODE, sorts_of
 
 LISTED_NAMES = 50
@@ -47,12 +45,6 @@ class Filters:
     def for_all(self, where: bytes | None) -> PieceFilter:
         """The filter of a `where`, which is JSON."""
         return self._living if where is None else self._selection(where, ()).allowed
-
-    def for_each(self, where: bytes | None, given: PerPoint) -> PieceFilter:
-        allowed = self._matching(where, given.match) if given.match else self.for_all(where)
-        if given.exclude is None:
-            return allowed
-        return allowed._replace(skipped=rows_to_exclude(self._contents, given.exclude))
 
     def flags(self, where: bytes | None) -> list[Flags]:
         """For each layer, whether each row is alive and passes."""
@@ -99,7 +91,8 @@ class Filters:
         rows, slots = np.concatenate([one.rows for one in each]), np.concatenate([one.slots for one in each])
         return self._with_share(rows & self._living.rows, slots & self._living.slots)
 
-    def _matching(self, where: bytes | None, match: Mapping[str, Sequence[Any]]) -> PieceFilter:
+    def matching(self, where: bytes | None, match: Mapping[str, Sequence[Any]]) -> PieceFilter:
+        """From the value of each property that each point must find."""
         allowed, occurring = self._selection(where, tuple(match))
         groups: Any = 0
         for keys, (name, wanted) in zip(occurring, match.items(), strict=True):
@@ -109,6 +102,10 @@ class Filters:
                 self._check_sort(name, wanted)
         # The group after the last is empty.
         return allowed._replace(wanted=np.where(groups == NO_MATCH, len(keys), groups).astype(np.int32))
+
+    def groups(self, names: Sequence[str]) -> PieceFilter:
+        """With a group for each combination of the properties' values, which no point wants yet."""
+        return self._selection(None, tuple(names)).allowed
 
     def _selection(self, where: bytes | None, names: tuple[str, ...]) -> Selection:
         if known := self._selections.get((where, names)):

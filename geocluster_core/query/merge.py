@@ -7,17 +7,18 @@ batch, so the collectors that order one tree's pieces order the whole forest's.
 import math
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from geocluster_core.query.plan import Plan
 from geocluster_core.query.request import Request
 from geocluster_core.results import Array
 from geocluster_core.search.batch import NO_MATCH, UNLIMITED, Batch, first_reach
-from geocluster_core.search.collect import FEW
-from geocluster_core.search.driver import Driver
+from geocluster_core.search.collect import FEW, Kept
+from geocluster_core.search.driver import Driver, Search
 from geocluster_core.search.filter import PieceFilter, is_narrow, suits_descent
 from geocluster_core.search.learned import follow_critics
 from geocluster_core.search.route import NO_TREE, Route, choose_tree, finish
+from geocluster_core.search.ties import PIECE_MASK
 from geocluster_core.search.tree import START, STOP, Tree
 from geocluster_core.search.walk import walk_nearest
 
@@ -63,6 +64,24 @@ def by_tree(driver: Driver, points: Array, trees: Array) -> tuple[Array, list[Vi
     ends = list(accumulate(driver.library.bincount(trees - NO_TREE, minlength=1).tolist()))
     shares = [Visit(tree, grouped[start:stop]) for tree, (start, stop) in enumerate(pairwise(ends)) if start < stop]
     return grouped[ends[0] :], shares
+
+
+def matches_of(driver: Driver, request: Request, points: Array, found: Kept) -> Batch:
+    """A batch with one of the points for each match."""
+    outputs = found.rows.reshape(-1, 1), found.ranks.reshape(-1, 1), found.hits.reshape(-1, 1)
+    return Batch(points, *request.plan.settings, *outputs, driver.no_reaches, request.deadline)
+
+
+def launch_by_hit(driver: Driver, search: Search, matches: Batch, more: Any) -> None:
+    """Run a search for each match, in the tree that has its piece."""
+    types, trees = driver.library, driver.forest.trees
+    each = [Visit(0, None)] if trees else []
+    if len(trees) > 1:
+        seams = types.asarray([tree.first_piece for tree in trees[1:]], device=matches.points.device)
+        owners = types.searchsorted(seams, matches.hits[:, 0] & PIECE_MASK, side="right")
+        each = by_tree(driver, driver.numbers(len(matches.points)), owners)[1]
+    for tree, chosen in each:
+        driver.launch(search, tree, matches, more, chosen)
 
 
 def search_forest(driver: Driver, plan: Plan, batch: Batch, allowed: PieceFilter) -> None:

@@ -9,7 +9,7 @@ import msgspec
 
 from geocluster_core.errors import InputError
 from geocluster_core.options import QueryOptions, as_builtins, plain
-from geocluster_core.results import IndexInfo
+from geocluster_core.results import DETAILS, IndexInfo
 from geocluster_core.runtime.cache import BoundedCache
 from geocluster_core.search.batch import UNLIMITED, Settings
 from geocluster_core.search.collect import FEW
@@ -50,7 +50,7 @@ class Plan:
         metric, learned, within = options.metric or info.metric, options.mode == "learned", options.radius is not None
         limit = next(given for given in (options.radius, options.max_distance, math.inf) if given is not None)
         looks_inside = options.signed or (info.solid and info.dimensions == 3)
-        details = tuple(name for name in ("closest", "part", "along") if name in options.fields)
+        details = tuple(name for name in DETAILS if name in options.fields)
         return cls(
             options,
             text=repr(options),

@@ -19,7 +19,7 @@ from geocluster_core.shapes.kinds import ARC, BOX, KINDS, POINT, SEGMENT, TRIANG
 from geocluster_core.shapes.metrics import rank_of
 from geocluster_core.shapes.vectors import Vector
 
-METHODS = ("offset", "outline_offset", "rank", "support", "crossing", "holds", "concavity")
+METHODS = ("offset", "outline_offset", "rank", "support", "crossing", "holds", "concavity", "extreme", "margin")
 NO_RINGS = np.empty(0)
 
 
@@ -107,6 +107,8 @@ straight_rank: Callable[[Pieces, int, Vector, int], float] = method("rank")
 support: Callable[[Pieces, int, Vector], float] = method("support")
 crossing: Callable[[Pieces, int, Vector], int] = method("crossing")
 concavity: Callable[[Pieces, int], float] = method("concavity")
+extreme: Callable[[Pieces, int, Vector], Vector] = method("extreme")
+margin: Callable[[Pieces, int], float] = method("margin")
 
 # `(pieces, piece, point, metric, wanted)`: `straight_rank` for lanes, in any form. Unwanted ones may hold anything.
 rank_where: Callable[[Pieces, int, Vector, int, bool], float] = method("rank_where")

@@ -14,6 +14,7 @@ from geocluster_core.shapes.vectors import (
     largest,
     multiply,
     scale,
+    signs,
     smaller,
     subtract,
     total,
@@ -41,6 +42,12 @@ def support(piece: Floats, direction: Vector) -> float:
 
 
 @kernel
+def extreme(piece: Floats, direction: Vector) -> Vector:
+    low, high = ends(piece, direction)
+    return smaller(larger(scale(signs(direction), math.inf), low), high)
+
+
+@kernel
 def holds(piece: Floats, point: Vector) -> bool:
     return largest(absolute(offset(piece, point, L2))) == 0
 
@@ -57,4 +64,13 @@ def outline_offset(piece: Floats, point: Vector, metric: int) -> Vector:
     return best
 
 
-BOX = Kind("box", lambda dimensions: 2 * dimensions, 3, offset, support, holds=holds, outline_offset=outline_offset)
+BOX = Kind(
+    "box",
+    lambda dimensions: 2 * dimensions,
+    3,
+    offset,
+    support,
+    holds=holds,
+    outline_offset=outline_offset,
+    extreme=extreme,
+)

@@ -66,6 +66,16 @@ def support(piece: Floats, direction: Vector) -> float:
 
 
 @kernel
+def extreme(piece: Floats, direction: Vector) -> Vector:
+    return segment.extreme(piece[SPINE:], direction)
+
+
+@kernel
+def margin(piece: Floats) -> float:
+    return float(piece[RADIUS])
+
+
+@kernel
 def holds(piece: Floats, point: Vector) -> bool:
     return bool(length(segment.offset(piece[SPINE:], point, L2)) <= piece[RADIUS])
 
@@ -79,4 +89,6 @@ CAPSULE = Kind(
     holds=holds,
     outline_offset=outline_offset,
     concavity=outline_concavity,
+    extreme=extreme,
+    margin=margin,
 )

@@ -125,6 +125,14 @@ def support(piece: Floats, direction: Vector) -> float:
 
 
 @kernel
+def extreme(piece: Floats, direction: Vector) -> Vector:
+    (centre, radii), axes = ends(piece[1:], direction), _axes_column(direction)
+    pull = multiply(radii, into_axes(piece, axes, direction))
+    on_sphere = scale(pull, 1 / length(pull)) if length(pull) > 0 else pull
+    return add(centre, out_of_axes(piece, axes, multiply(radii, on_sphere)))
+
+
+@kernel
 def holds(piece: Floats, point: Vector) -> bool:
     centre, radii = ends(piece[1:], point)
     on_sphere = divide(into_axes(piece, _axes_column(point), subtract(point, centre)), radii)
@@ -140,4 +148,5 @@ ELLIPSE = Kind(
     holds=holds,
     outline_offset=outline_offset,
     concavity=outline_concavity,
+    extreme=extreme,
 )

@@ -23,6 +23,11 @@ def _convex(piece: Floats) -> float:
     return 0.0
 
 
+@kernel
+def _no_margin(piece: Floats) -> float:
+    return 0.0
+
+
 @dataclass(frozen=True)
 class Kind:
     """Kernels over a piece, which is one row of floats.
@@ -37,6 +42,9 @@ class Kind:
         outline_offset: As `offset`, if the shape were hollow. None if that makes no difference.
         concavity: `(piece)`: how far the piece strays from some convex set.
         rank: `(piece, point, metric)`: the rank of the offset, if there is a better way than finding it.
+        extreme: `(piece, direction)`: a point of the piece's convex *core* that is furthest that way. The direction may
+            have any length, even none. None if the piece is not convex.
+        margin: `(piece)`: the solid piece is all that lies within this L2 distance of its core.
     """
 
     name: str
@@ -49,3 +57,5 @@ class Kind:
     outline_offset: Callable[[Floats, Vector, int], Vector] | None = None
     concavity: Callable[[Floats], float] = _convex
     rank: Callable[[Floats, Vector, int], float] | None = None
+    extreme: Callable[[Floats, Vector], Vector] | None = None
+    margin: Callable[[Floats], float] = _no_margin

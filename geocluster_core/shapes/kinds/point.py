@@ -16,4 +16,9 @@ def support(piece: Floats, direction: Vector) -> float:
     return dot(read(piece, 0, direction), direction)
 
 
-POINT = Kind("point", lambda dimensions: dimensions, 1.5, offset, support)
+@kernel
+def extreme(piece: Floats, direction: Vector) -> Vector:
+    return read(piece, 0, direction)
+
+
+POINT = Kind("point", lambda dimensions: dimensions, 1.5, offset, support, extreme=extreme)

@@ -16,9 +16,11 @@ from geocluster_core.shapes.vectors import (
     dot,
     into_axes,
     largest,
+    multiply,
     out_of_axes,
     read,
     scale,
+    signs,
     subtract,
     uniform,
 )
@@ -65,6 +67,12 @@ def support(piece: Floats, direction: Vector) -> float:
 
 
 @kernel
+def extreme(piece: Floats, direction: Vector) -> Vector:
+    (centre, half), axes = ends(piece, direction), 2 * len(direction)
+    return add(centre, out_of_axes(piece, axes, multiply(half, signs(into_axes(piece, axes, direction)))))
+
+
+@kernel
 def holds(piece: Floats, point: Vector) -> bool:
     centre, half = ends(piece, point)
     return largest(subtract(absolute(into_axes(piece, 2 * len(point), subtract(point, centre))), half)) <= 0
@@ -84,5 +92,12 @@ def outline_offset(piece: Floats, point: Vector, metric: int) -> Vector:
 
 
 ROTATED_BOX = Kind(
-    "rotated_box", lambda axes: axes * (2 + axes), 8, offset, support, holds=holds, outline_offset=outline_offset
+    "rotated_box",
+    lambda axes: axes * (2 + axes),
+    8,
+    offset,
+    support,
+    holds=holds,
+    outline_offset=outline_offset,
+    extreme=extreme,
 )

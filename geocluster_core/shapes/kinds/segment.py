@@ -53,4 +53,15 @@ def support(piece: Floats, direction: Vector) -> float:
     return max(dot(a, direction), dot(b, direction))
 
 
-SEGMENT = Kind("segment", lambda dimensions: 2 * dimensions, 4, offset, support)
+@kernel
+def further(a: Vector, b: Vector, direction: Vector) -> Vector:
+    return either(dot(subtract(b, a), direction) > 0, b, a)
+
+
+@kernel
+def extreme(piece: Floats, direction: Vector) -> Vector:
+    a, b = ends(piece, direction)
+    return further(a, b, direction)
+
+
+SEGMENT = Kind("segment", lambda dimensions: 2 * dimensions, 4, offset, support, extreme=extreme)

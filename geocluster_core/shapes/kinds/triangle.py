@@ -6,7 +6,7 @@ from geocluster_core.runtime.arrays import Floats
 from geocluster_core.runtime.jit import kernel, routine
 from geocluster_core.runtime.lanes import any_of, select
 from geocluster_core.shapes.kinds.kind import Kind
-from geocluster_core.shapes.kinds.segment import segment_offset
+from geocluster_core.shapes.kinds.segment import further, segment_offset
 from geocluster_core.shapes.metrics import L2, rank_of, steepest
 from geocluster_core.shapes.vectors import Vector, cross, dot, either, fraction, read, subtract, uniform, wedge
 
@@ -83,6 +83,12 @@ def support(piece: Floats, direction: Vector) -> float:
 
 
 @kernel
+def extreme(piece: Floats, direction: Vector) -> Vector:
+    a, b, c = corners(piece, direction)
+    return further(further(a, b, direction), c, direction)
+
+
+@kernel
 def seen_along_x(a: Vector, b: Vector) -> tuple[float, int]:
     """The area that an edge spans as seen along x, and its sign as if the ray were nudged off any tie."""
     area = a[1] * b[-1] - a[-1] * b[1]
@@ -115,4 +121,6 @@ def outline_offset(piece: Floats, point: Vector, metric: int) -> Vector:
     return uniform(math.inf, point) if len(point) == 2 else offset(piece, point, metric)
 
 
-TRIANGLE = Kind("triangle", lambda axes: 3 * axes, 18, offset, support, crossing, holds, outline_offset, rank=rank)
+TRIANGLE = Kind(
+    "triangle", lambda axes: 3 * axes, 18, offset, support, crossing, holds, outline_offset, rank=rank, extreme=extreme
+)

@@ -1,0 +1,1 @@
+"""Distances that torch can differentiate."""
