@@ -11,12 +11,30 @@ from geocluster_core.errors import DeviceError, IndexFileError, InputError, Limi
 if TYPE_CHECKING:
     from geocluster_core.index import Index
     from geocluster_core.inputs import Shapes
-    from geocluster_core.results import Found, Within
+    from geocluster_core.results import Found, Pairs, Within
     from geocluster_core.shapes.families import family
 
-__all__ = ["DeviceError", "Found", "Index", "IndexFileError", "InputError", "LimitError", "Shapes", "Within", "family"]
+__all__ = [
+    "DeviceError",
+    "Found",
+    "Index",
+    "IndexFileError",
+    "InputError",
+    "LimitError",
+    "Pairs",
+    "Shapes",
+    "Within",
+    "family",
+]
 
-_MODULES = {"Found": "results", "Index": "index", "Shapes": "inputs", "Within": "results", "family": "shapes.families"}
+_MODULES = {
+    "Found": "results",
+    "Index": "index",
+    "Pairs": "results",
+    "Shapes": "inputs",
+    "Within": "results",
+    "family": "shapes.families",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from typing import Any, Self, cast
 
@@ -17,25 +17,28 @@ from geocluster_core.edit.arguments import listed_ids
 from geocluster_core.edit.change import checked_change
 from geocluster_core.edit.revise import revised
 from geocluster_core.errors import InputError
-from geocluster_core.options import BuildOptions, QueryOptions, for_nearest, for_radius
-from geocluster_core.query.arguments import as_points, per_point
-from geocluster_core.query.filters import Filters
+from geocluster_core.options import BuildOptions, PairOptions, QueryOptions, for_nearest, for_radius
+from geocluster_core.query.arguments import apart_from_limits, as_points, leading_shape
+from geocluster_core.query.pairs import SelfJoin
 from geocluster_core.query.placement import Placement
 from geocluster_core.query.places import Places
 from geocluster_core.query.plan import Plan, Planner, check_metric
+from geocluster_core.query.prepare import Preparer
 from geocluster_core.query.request import Request, check_range
-from geocluster_core.results import Found, IndexInfo, Lookups, Page, Record, Within, on_host
+from geocluster_core.query.shapes import lone_points
+from geocluster_core.results import Found, IndexInfo, Page, Pairs, Record, Within, on_host
 from geocluster_core.runtime.devices import checked_device
 from geocluster_core.runtime.progress import Progress, progress_bar
 from geocluster_core.search.forest import Forest
 from geocluster_core.shapes.crs import Crs
+from geocluster_core.shapes.given import as_shapes
 from geocluster_core.shapes.labels import Id
-from geocluster_core.shapes.shape_set import ShapeSet
 from geocluster_core.shapes.table import MAX_PIECES
+from geocluster_core.sorts import are_geometries, are_shapes
 from geocluster_core.storage import index_file
 from geocluster_core.storage.container import aligned_copy
 from geocluster_core.storage.contents import Contents
-from geocluster_core.storage.lookup import Lookup, rows_to_exclude, stored_rows
+from geocluster_core.storage.lookup import Lookup, stored_rows
 
 
 class Index:
@@ -54,34 +57,26 @@ class Index:
         """The build's report, brought up to date with any edits."""
         return self.contents.info
 
-    @cached_property
+    @property
     def places(self) -> Places:
-        return Places(self.info)
+        return self._preparer.places
 
     @cached_property
     def _planner(self) -> Planner:
         return Planner(self.contents.report, self.contents.families, self.contents.unsigned_row)
 
     @cached_property
-    def _filters(self) -> Filters:
-        return Filters(self.contents)
+    def _preparer(self) -> Preparer:
+        return Preparer(self.contents, self._planner)
 
     @cached_property
     def labels(self) -> Lookup:
         return Lookup(self.contents)
 
-    @cached_property
-    def _lookups(self) -> list[list[Lookups]]:
-        """By whether ids are wanted as text, and then whether properties are wanted."""
-        labels = self.labels
-        return [
-            [{"ids": ids}, {"ids": ids, "properties": labels.properties_at}] for ids in (labels.ids_at, labels.texts_at)
-        ]
-
     @classmethod
     def build(
         cls,
-        shapes: ShapeSet,
+        shapes: Any,
         *,
         sample_queries: Any = (),
         recipe: Recipe | None = None,
@@ -103,9 +98,9 @@ class Index:
         # A process that only loads an index is spared the builder.
         from geocluster_core.build.builder import build_index
 
-        if not isinstance(shapes, ShapeSet):
-            raise InputError(f"shapes must be a Shapes, as Shapes.from_records gives, not {type(shapes).__name__}")
-        settings = BuildOptions.parse(options)
+        if not are_shapes(shapes):
+            raise InputError(f"shapes must be a Shapes, shapely geometries or records, not {type(shapes).__name__}")
+        settings, shapes = BuildOptions.parse(options), as_shapes(shapes)
         check_metric(settings.metric, shapes.system.on_earth, shapes.families)
         request = _request(settings, shapes.system, shapes.dimensions, sample_queries, recipe, max_pieces, device)
         with progress_bar(progress) as report:
@@ -173,7 +168,7 @@ class Index:
     ) -> Page:
         """A page of records, in the order of their ids. Pass a page's `next` as `after` to get the following one."""
         self.check_file()
-        passing = self._filters.flags(Plan.of(QueryOptions.parse({"where": where}), self.info).where)
+        passing = self._preparer.filters.flags(Plan.of(QueryOptions.parse({"where": where}), self.info).where)
         return reading.page(self.contents, passing, bbox, limit, after)
 
     def expired(self, now: float | None = None) -> list[Id]:
@@ -225,53 +220,83 @@ class Index:
         """Each property's value for each row, or None."""
         return self.labels
 
-    def query(self, points: Any, k: int = 1, *, exclude: Any = None, match: Any = None, **options: Any) -> Found:
-        """The k nearest shapes of each point. The options are the fields of `QueryOptions`.
+    def query(
+        self, points: Any, k: int = 1, *, exclude: Any = None, match: Any = None, heading: Any = None, **options: Any
+    ) -> Found:
+        """The k nearest shapes of each point or shape. The options are the fields of `QueryOptions`.
 
-        `exclude` gives each point an id to leave out, and `match` the property values that it must find.
+        Args:
+            points: Coordinates, with any leading shape; or a `Shapes`, shapely geometries, a GeoSeries or records.
+            exclude: For each point, an id or a list of ids to leave out.
+            match: For each property, the value that each point must find.
+            heading: For each point, degrees clockwise from north, or None. Only lines that run that way match.
         """
-        return cast("Found", self.run(self.prepare(points, for_nearest(k, options), exclude, match)))
+        options, limits = apart_from_limits(for_nearest(k, options), "max_distance")
+        found = cast("Found", self.run(self.prepare(points, options, exclude, match, heading, limits)))
+        return found.shaped(leading) if (leading := leading_shape(points)) else found
 
-    def within(self, points: Any, radius: float, *, exclude: Any = None, match: Any = None, **options: Any) -> Within:
-        """Every shape no further than `radius` from each point, nearest first."""
-        return cast("Within", self.run(self.prepare(points, for_radius(radius, options), exclude, match)))
+    def within(
+        self, points: Any, radius: Any, *, exclude: Any = None, match: Any = None, heading: Any = None, **options: Any
+    ) -> Within:
+        """Every shape no further than `radius` from each point or shape, nearest first. Each may have its own."""
+        options, limits = apart_from_limits(for_radius(radius, options), "radius")
+        return cast("Within", self.run(self.prepare(points, options, exclude, match, heading, limits)))
+
+    def contains(self, points: Any, **options: Any) -> Within:
+        """Every shape that holds each point, or has it on its outline, in the order of their rows."""
+        return self.within(points, 0.0, contains=True, **options)
+
+    def pairs(self, radius: float, **options: Any) -> Pairs:
+        """Each pair of the index's own shapes within `radius`, once. The options are the fields of `PairOptions`."""
+        join = self.prepare_pairs({"radius": radius, **options})
+        return join.pairs(cast("Within", self.run(join.request)))
 
     def prepare(
-        self, points: Any, options: Mapping[str, Any] | QueryOptions, exclude: Any = None, match: Any = None
+        self,
+        points: Any,
+        options: Mapping[str, Any] | QueryOptions,
+        exclude: Any = None,
+        match: Any = None,
+        heading: Any = None,
+        limits: Any = None,
+        max_pieces: int = MAX_PIECES,
     ) -> Request:
-        """Check a query completely, so that running it cannot fail the others in its batch."""
-        plan = self._planner.plan(options)
-        points = self.places.of(points, plan.options.crs)
-        if exclude is None and match is None:
-            return Request(points, plan, self._filters.for_all(plan.where), plan.text)
-        given = per_point(len(points), exclude, match)
-        filters = self._filters
-        allowed = filters.matching(plan.where, given.match) if given.match else filters.for_all(plan.where)
-        if given.exclude is not None:
-            allowed = allowed._replace(skipped=rows_to_exclude(self.contents, given.exclude))
-        return Request(points, plan, allowed, (plan.text, *given.match, exclude is None))
+        """Check a query completely. `limits` are for each point, and lower the options' `radius` or `max_distance`."""
+        return self._preparer.request(points, options, (exclude, match, heading, limits), max_pieces)
+
+    def prepare_pairs(self, options: Mapping[str, Any] | PairOptions) -> SelfJoin:
+        self.check_file()
+        return SelfJoin(self._preparer, options)
 
     def run(self, request: Request, max_results: int | None = None) -> Found | Within:
         """Answer a prepared request. A radius query that finds over `max_results` raises `LimitError`."""
         self.check_file()
-        plan, (columns, device) = request.plan, self._placement.run(request, max_results)
-        if "closest" in columns:
-            columns["closest"] = self.places.back(columns["closest"])
-        lookups = self._lookups[plan.options.text_ids]["properties" in plan.options.fields]
+        plan, (columns, device), labels = request.plan, self._placement.run(request, max_results), self.labels
+        lookups: dict[str, Any] = {"ids": labels.texts_at if plan.options.text_ids else labels.ids_at}
+        if fields := plan.options.fields:
+            columns |= {name: self.places.back(columns[name]) for name in ("closest", "origin") if name in fields}
+            more = {"properties": labels.properties_at, "geometry": partial(reading.records_for_users, self.contents)}
+            lookups |= {name: look_up for name, look_up in more.items() if name in fields}
         result = Found if plan.options.radius is None else Within
         return result(lookups=lookups, exact=plan.exact, device=device, unit=self.info.unit, **columns)
 
     def warm(self) -> None:
         """Compile, or load from the cache, every kernel that a query may need."""
         check_range(self.contents.places, self.info.on_earth)
-        self._filters.load_kernels()
+        self._preparer.filters.load_kernels()
         self._placement.warm()
 
 
 def _request(
     options: BuildOptions, system: Crs, dimensions: int, samples: Any, recipe: Recipe | None, most: int, device: str
 ) -> BuildRequest:
-    places = system.to_places(on_host(as_points(samples, dimensions)))
+    if are_geometries(samples):
+        places = lone_points(as_shapes(samples).placed(system, None), dimensions)
+        if places is None:
+            raise InputError("`sample_queries` must be points")
+        places = places[~np.isnan(places[:, 0])]
+    else:
+        places = system.to_places(on_host(as_points(samples, dimensions)))
     check_range(places, system.on_earth)
     return BuildRequest(options, recipe or RECIPES[options.effort], places, most, checked_device(device))
 

@@ -21,6 +21,7 @@ Effort = Literal["quick", "standard", "thorough"]
 # The fields that are columns of numbers, and then all.
 Detail = Literal["closest", "origin", "part", "along", "bearing", "side", "normal", "barycentric"]
 Field = Literal[Detail, "properties", "geometry"]
+PairField = Literal["origin", "closest", "properties", "geometry"]
 Edges = Literal["linear", "geodesic", "spherical"]
 
 
@@ -119,6 +120,18 @@ class QueryOptions(Options, frozen=True, kw_only=True, omit_defaults=True):
             raise InputError('`probes` applies only to `mode="learned"`')
         if self.mode == "learned" and self.epsilon:
             raise InputError('`epsilon` applies only to `mode="exact"`')
+
+
+class PairOptions(Options, frozen=True, kw_only=True, omit_defaults=True):
+    """Which pairs of an index's own shapes are wanted."""
+
+    radius: Annotated[float, Meta(ge=0, description="Return every pair this near")]
+    match: Annotated[tuple[str, ...], Meta(description="Properties that both must have alike")] = ()
+    differ: Annotated[tuple[str, ...], Meta(description="Properties that must each differ")] = ()
+    where: Annotated[dict[str, Any], Meta(description="A filter that both must pass")] | None = None
+    metric: Annotated[Metric, Meta(description="In place of the index's own")] | None = None
+    fields: Annotated[tuple[PairField, ...], Meta(description="More to return about each pair")] = ()
+    text_ids: Annotated[bool, Meta(description="Give integer ids as text, for JavaScript")] = False
 
 
 def for_nearest(k: int, options: dict[str, Any]) -> dict[str, Any]:

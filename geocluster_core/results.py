@@ -58,6 +58,11 @@ class IndexInfo(msgspec.Struct, frozen=True, kw_only=True):
     def on_earth(self) -> bool:
         return self.geographic or self.mercator
 
+    @property
+    def axes(self) -> int:
+        """Those of its pieces, which on the Earth lie in space."""
+        return 3 if self.on_earth else self.dimensions
+
 
 class Page(msgspec.Struct):
     """Some of an index's shapes, in the order of their ids."""
@@ -140,10 +145,16 @@ class Found(Matches):
         """One result for the points of several, in order."""
         return cls._joined(results)
 
+    def shaped(self, leading: tuple[int, ...]) -> Self:
+        """With this shape in place of the one axis of points."""
+        return self._remade(lambda name: getattr(self, name).reshape(*leading, *getattr(self, name).shape[1:]))
+
     def lists(self, name: str) -> list[list[Any]]:
         """A column as one list for each point, without padding."""
-        lists: list[list[Any]] = getattr(self, name).tolist()
-        rows = on_host(self.rows)
+        column, rows = getattr(self, name), on_host(self.rows)
+        if rows.ndim > 2:
+            column, rows = (each.reshape(-1, *each.shape[rows.ndim - 1 :]) for each in (column, rows))
+        lists: list[list[Any]] = column.tolist()
         if rows.size and rows.item(rows.argmin()) < 0:
             for point in (rows[:, -1] < 0).nonzero()[0]:
                 del lists[point][(rows[point] >= 0).sum() :]
@@ -180,3 +191,10 @@ class Within(Matches):
         """A column as one list for each point."""
         flat = getattr(self, name).tolist()
         return [flat[start:stop] for start, stop in pairwise(self.offsets.tolist())]
+
+
+class Pairs(Matches):
+    """Pairs of an index's own shapes. `rows` has shape (pairs, 2), with the lower first; `origin` is on that one."""
+
+    def __len__(self) -> int:
+        return len(self.rows)

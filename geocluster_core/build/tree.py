@@ -16,10 +16,10 @@ from geocluster_core.search.batch import NO_MATCH, Batch
 from geocluster_core.search.cpu import CpuDriver
 from geocluster_core.search.filter import PieceFilter
 from geocluster_core.search.forest import Forest
+from geocluster_core.search.nearest import walk_nearest
 from geocluster_core.search.proof import Proof
 from geocluster_core.search.ties import PIECE_MASK
 from geocluster_core.search.tree import START, Tree
-from geocluster_core.search.walk import walk_nearest
 from geocluster_core.shapes.earth import on_earth
 from geocluster_core.shapes.fills import are_fills
 from geocluster_core.shapes.metrics import METRICS

@@ -1,21 +1,19 @@
 """An edit as callers give it, checked against the revision that it is for."""
 
 import time
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from geocluster_core.edit.arguments import listed_ids, listed_patches, listed_records
-from geocluster_core.edit.features import as_record
 from geocluster_core.errors import InputError
-from geocluster_core.query.places import refuse_degrees
+from geocluster_core.query.places import placed_for
 from geocluster_core.query.plan import check_metric
 from geocluster_core.runtime.arrays import Floats
 from geocluster_core.shapes import checks
-from geocluster_core.shapes.groups.paths import Paths
 from geocluster_core.shapes.labels import Id, Properties
 from geocluster_core.shapes.shape_set import ShapeSet
+from geocluster_core.sorts import are_shapes
 from geocluster_core.storage.contents import Contents
 
 
@@ -42,18 +40,8 @@ def checked_change(contents: Contents, put: Any, delete: Any, patch: Any, ttl: A
 
 def _shapes(contents: Contents, put: Any) -> ShapeSet:
     """In the index's coordinates."""
-    report, system = contents.report, contents.system
-    if not isinstance(put, ShapeSet):
-        known = (system, report.edges) if report.geographic else (None, None)
-        put = ShapeSet.from_records(list(map(as_record, listed_records(put), count())), *known)
-    for group, _ in put.groups if report.crs and not (put.system.stated or report.geographic) else ():
-        if isinstance(group, Paths):
-            refuse_degrees(contents.info, group.vertices, "shapes")
-    shapes: ShapeSet = put.placed(system, report.edges)
-    for group, first in shapes.groups if len(shapes) else ():
-        row = first + group.rows[0]
-        if group.dimensions != report.dimensions:
-            raise InputError(f"the shape is {group.dimensions}D, but the index is {report.dimensions}D", row)
+    report = contents.report
+    shapes = placed_for(report, put if are_shapes(put) else listed_records(put), None, lambda: contents.info)
     check_metric(report.metric, report.on_earth, shapes.families)
     return shapes
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from geocluster_core.errors import InputError
 from geocluster_core.results import Page, Record, labelled_record
-from geocluster_core.runtime.arrays import Flags, Ints
+from geocluster_core.runtime.arrays import Flags, Ints, objects
 from geocluster_core.shapes import checks
 from geocluster_core.shapes.labels import Id
 from geocluster_core.shapes.meeting import meeting_box
@@ -35,11 +36,19 @@ def records_at(contents: Contents, rows: Ints) -> list[Record | None]:
     return [records[place] for place in places.tolist()]
 
 
+def records_for_users(contents: Contents, rows: Ints) -> NDArray[Any]:
+    """For users' rows in any shape, or None for -1. Matches with one shape share a record."""
+    stored = rows.flatten()
+    if contents.is_edited:
+        stored[stored >= 0] = contents.living.stored(stored[stored >= 0])
+    return objects(records_at(contents, stored)).reshape(rows.shape)
+
+
 def _records(contents: Contents, layer: Layer, rows: Ints) -> Iterator[Record]:
     report, sources = contents.report, layer.sources.take(rows)
     lost = np.flatnonzero(~sources.kept)
     parts = [part._replace(block=part.block.with_rows(lost[part.block.rows])) for part in layer.pieces_of(rows[lost])]
-    tables = tabulate(parts, report.hollow, 3 if report.on_earth else report.dimensions)
+    tables = tabulate(parts, report.hollow, report.axes)
     shapes = records_of(sources, tables, report.dimensions, contents.system)
     for shape, id_, given in zip(shapes, layer.ids.at(rows), layer.properties.take(rows).records(), strict=True):
         yield labelled_record(shape, id_, _copied(given))

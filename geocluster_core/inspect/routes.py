@@ -4,10 +4,10 @@ import numpy as np
 
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.runtime.jit import compiled
+from geocluster_core.search.bounds import box_bound
 from geocluster_core.search.critics import highest, trained_scores
 from geocluster_core.search.forest import Overview
 from geocluster_core.search.tree import LEAF, MAX_DEPTH, NODE, UNITS, WIDTH, Tree, place_at, probe_at, to_local
-from geocluster_core.search.walk import box_bound
 from geocluster_core.shapes.metrics import L2
 
 

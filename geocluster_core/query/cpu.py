@@ -10,7 +10,7 @@ from geocluster_core.query.request import Request
 from geocluster_core.results import IndexInfo
 from geocluster_core.runtime.arrays import Floats
 from geocluster_core.search.cpu import CpuDriver
-from geocluster_core.search.filter import for_points, is_narrow
+from geocluster_core.search.filter import is_narrow
 from geocluster_core.search.forest import Forest
 from geocluster_core.search.handful import HANDFUL, Handful
 
@@ -50,14 +50,14 @@ class CpuWorker:
         (older, clearance), points = self._shortcut, request.points
         columns = engine.answer(older, request)
         again = clearance.disturbed(points, columns["distances"], request.plan.limit)
-        some = replace(request, points=points.take(again, axis=0), allowed=for_points(request.allowed, again))
+        some = replace(request[again], deadline=request.deadline)
         for name, column in self._in_every_tree(some, None, SCATTERED * self._handful_under).items():
             columns[name][again] = column
         return columns
 
     def _in_every_tree(self, request: Request, max_results: int | None, handful_under: int) -> Columns:
         points, plan = request.points, request.plan
-        if plan.one_step and len(points) < handful_under:
+        if plan.one_step and len(points) < handful_under and request.is_uniform:
             return self._handful.nearest(
                 points, plan.options.k, plan.settings, request.allowed, plan.descends, request.deadline
             )
@@ -67,6 +67,8 @@ class CpuWorker:
         """The grid is made only once this forest has been asked about as many points as the grid has cells."""
         forest, plan, options = self._driver.forest, request.plan, request.plan.options
         if len(request) < CLEARED_FROM or options.radius is not None or plan.looks_inside or not plan.exact:
+            return False
+        if request.shapes:
             return False
         added = forest.pieces - forest.trees[forest.routed].first_piece
         if options.k * added > MOST_DISTURBED * forest.pieces or options.metric not in (None, self._info.metric):

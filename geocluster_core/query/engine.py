@@ -1,21 +1,26 @@
 """From a request to the columns of its answer, on one device."""
 
+import math
 from dataclasses import replace
 
 from geocluster_core.options import QueryOptions
 from geocluster_core.query.details import blank_details, details_of
+from geocluster_core.query.holders import list_holders, place_held
 from geocluster_core.query.inside import add_containers
-from geocluster_core.query.merge import new_batch, search_forest
+from geocluster_core.query.merge import launch_by_hit, matches_of, new_batch, search_forest
 from geocluster_core.query.radius import all_within
 from geocluster_core.query.request import Request
 from geocluster_core.results import Array
-from geocluster_core.search.batch import NO_MATCH, Batch
+from geocluster_core.runtime.deadline import NEVER
+from geocluster_core.search.batch import NO_MATCH
 from geocluster_core.search.collect import Kept
 from geocluster_core.search.describe import describe
 from geocluster_core.search.driver import Driver, Sink
 from geocluster_core.search.learned import follow_critics
+from geocluster_core.search.lists import keep_list
+from geocluster_core.search.nearest import walk_nearest
 from geocluster_core.search.route import RUN, finish, renumber
-from geocluster_core.search.walk import walk_nearest
+from geocluster_core.search.shape_walk import Origins, find_origin
 
 Columns = dict[str, Array]
 
@@ -32,7 +37,7 @@ def answer(driver: Driver, request: Request, max_results: int | None = None) -> 
 def _renumber(driver: Driver, request: Request, rows: Array, distances: Array) -> None:
     """A run of rows at a time, whichever points they are of."""
     flat, distances = rows.reshape(-1, 1), distances.reshape(-1, 1)
-    batch = Batch(request.points, *request.plan.settings, flat, distances, flat[:0], driver.no_reaches)
+    batch = driver.batch(request.points, request.plan.settings, (flat, distances, flat[:0]), NEVER)
     driver.sweep(renumber, batch, 0, driver.numbers(-(-len(flat) // RUN)))
 
 
@@ -40,23 +45,39 @@ def _nearest(driver: Driver, request: Request) -> Columns:
     plan, points, k = request.plan, request.points, request.plan.options.k
     batch = new_batch(driver, request, k)
     search_forest(driver, plan, batch, request.allowed)
-    if plan.looks_inside:
+    if plan.looks_inside and request.shapes:
+        driver.sweep(keep_list, batch, list_holders(driver, plan, batch, request.allowed), None)
+    elif plan.looks_inside:
         add_containers(driver, plan, batch, request.allowed)
     columns = {"rows": batch.rows, "distances": batch.distances}
     if plan.details:
-        askers = points if k == 1 else points[driver.numbers(k * len(points), driver.library.int64) // k]
-        for name, flat in details_of(driver, request, askers, Kept(batch.rows, batch.distances, batch.hits)).items():
+        owners = driver.numbers(k * len(points), driver.library.int64) // k if k > 1 or request.shapes else slice(None)
+        for name, flat in _details(driver, request, owners, Kept(batch.rows, batch.distances, batch.hits)).items():
             columns[name] = flat.reshape(len(points), k, *flat.shape[1:])
     return columns
 
 
 def _within(driver: Driver, request: Request, max_results: int | None) -> Columns:
-    plan, points, types = request.plan, request.points, driver.library
+    plan, types = request.plan, driver.library
     offsets, found = all_within(driver, plan, new_batch(driver, request, 0), request.allowed, max_results)
     columns = {"rows": found.rows, "distances": found.ranks, "offsets": offsets}
     if plan.details:
         owners = types.searchsorted(offsets[1:], driver.numbers(len(found.rows), types.int64), side="right")
-        columns |= details_of(driver, request, points[owners], found)
+        columns |= _details(driver, request, owners, found)
+    return columns
+
+
+def _details(driver: Driver, request: Request, owners: Array, found: Kept) -> Columns:
+    """Flat columns. `owners` picks the point or shape that each match is of."""
+    origins = request.points[owners]
+    if request.shapes:
+        matches = matches_of(driver, request, origins, found)._replace(shapes=request.shapes)
+        launch_by_hit(driver, find_origin, matches, Origins(owners, origins))
+        if request.plan.looks_inside:
+            place_held(matches, owners, origins)
+    columns = details_of(driver, request, origins, found)
+    if "origin" in request.plan.details:
+        columns["origin"] = driver.library.where(found.rows.reshape(-1, 1) >= 0, origins, math.nan)
     return columns
 
 

@@ -61,8 +61,9 @@ def _rounds(
         chosen, capacity = waiting.pop()
         points = batch.points[chosen]
         outputs = start(chosen, (len(points), capacity))
-        some = Batch(points, batch.metric, math.inf, 0.0, UNLIMITED, *outputs, driver.no_reaches, batch.deadline)
-        counts = _search(driver, plan, some, for_points(allowed, chosen), capacity)
+        some = driver.batch(points, (batch.metric, math.inf, 0.0, UNLIMITED), outputs, batch.deadline)
+        limits = batch.limits[chosen] if len(batch.limits) else batch.limits
+        counts = _search(driver, plan, some, for_points(allowed, chosen), limits, capacity)
         yield chosen, outputs
         if len(crowded := everyone[chosen][counts == OVERFLOW]):
             waiting += [
@@ -70,12 +71,12 @@ def _rounds(
             ]
 
 
-def _search(driver: Driver, plan: Plan, batch: Batch, allowed: PieceFilter, capacity: int) -> Array:
+def _search(driver: Driver, plan: Plan, batch: Batch, allowed: PieceFilter, limits: Array, capacity: int) -> Array:
     """Returns each point's count of entries. A shape may lie in trees that were too far to search, so all are asked."""
     types, shape, trees = driver.library, (len(batch.points), capacity), range(len(driver.forest.trees))
     rows, depths, hits = driver.outputs(shape, hits=True)
     counts, windings = driver.full(shape[:1], 0, types.int32), driver.empty(shape, types.int32)
-    found = Containers(counts, rows, windings, depths, hits, allowed, plan.options.signed, plan.limit)
+    found = Containers(counts, rows, windings, depths, hits, allowed, plan.options.signed, plan.limit, limits)
     for tree in trees:
         driver.launch(wind, tree, batch, found, None)
     driver.sweep(decide, batch, found, None)

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 from geocluster_core.query.plan import Plan
 from geocluster_core.query.request import Request
 from geocluster_core.results import Array
-from geocluster_core.search.batch import NO_MATCH, UNLIMITED, Batch, first_reach
+from geocluster_core.search.batch import NO_MATCH, UNBOUNDED, UNLIMITED, Batch, has_shapes
 from geocluster_core.search.collect import FEW, Kept
 from geocluster_core.search.driver import Driver, Search
 from geocluster_core.search.filter import PieceFilter, is_narrow, suits_descent
 from geocluster_core.search.learned import follow_critics
+from geocluster_core.search.nearest import walk_nearest
 from geocluster_core.search.route import NO_TREE, Route, choose_tree, finish
 from geocluster_core.search.ties import PIECE_MASK
 from geocluster_core.search.tree import START, STOP, Tree
-from geocluster_core.search.walk import walk_nearest
 
 
 class Visit(NamedTuple):
@@ -33,11 +33,15 @@ def new_batch(driver: Driver, request: Request, columns: int) -> Batch:
     """With nothing found yet."""
     plan, points, types, alone = request.plan, request.points, driver.library, len(driver.forest.trees) == 1
     outputs = driver.outputs((len(points), columns), bool(plan.details) or plan.looks_inside or not alone)
-    batch = Batch(points, *plan.settings, *outputs, driver.no_reaches, request.deadline)
+    batch = driver.batch(points, plan.settings, outputs, request.deadline)
+    if request.limits is not None:
+        batch = batch._replace(limits=request.limits)
+    if request.shapes:
+        batch = batch._replace(shapes=request.shapes)
     if alone:
         return batch
     batch.rows[:, :1] = NO_MATCH
-    return batch._replace(reaches=driver.full((len(points),), first_reach(batch), types.float64))
+    return batch._replace(reaches=driver.full((len(points),), UNBOUNDED, types.float64))
 
 
 def visits(driver: Driver, batch: Batch) -> Iterator[Visit]:
@@ -51,7 +55,8 @@ def visits(driver: Driver, batch: Batch) -> Iterator[Visit]:
 
 def _routed(driver: Driver, batch: Batch) -> Iterator[Visit]:
     each, types, waiting = (len(batch.points),), driver.library, driver.numbers(len(batch.points))
-    route = Route(driver.full(each, NO_TREE, types.int16), driver.full(each, -math.inf, types.float64))
+    extents = batch.shapes.hulls if has_shapes(batch) else batch.points[:0]
+    route = Route(driver.full(each, NO_TREE, types.int16), driver.full(each, -math.inf, types.float64), extents)
     while len(waiting) and driver.forest.routed:
         driver.sweep(choose_tree, batch, route, waiting)
         waiting, this_round = by_tree(driver, waiting, route.trees[waiting])
@@ -69,7 +74,7 @@ def by_tree(driver: Driver, points: Array, trees: Array) -> tuple[Array, list[Vi
 def matches_of(driver: Driver, request: Request, points: Array, found: Kept) -> Batch:
     """A batch with one of the points for each match."""
     outputs = found.rows.reshape(-1, 1), found.ranks.reshape(-1, 1), found.hits.reshape(-1, 1)
-    return Batch(points, *request.plan.settings, *outputs, driver.no_reaches, request.deadline)
+    return driver.batch(points, request.plan.settings, outputs, request.deadline)
 
 
 def launch_by_hit(driver: Driver, search: Search, matches: Batch, more: Any) -> None:

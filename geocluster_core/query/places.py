@@ -1,4 +1,7 @@
-"""From the points that a caller gives to the places that kernels see, and back."""
+"""From the points and shapes that a caller gives to the places that kernels see, and back."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +11,9 @@ from geocluster_core.query.request import check_range
 from geocluster_core.results import Array, IndexInfo, on_host
 from geocluster_core.runtime.arrays import Floats
 from geocluster_core.shapes.crs import Crs, could_be_degrees
+from geocluster_core.shapes.given import as_shapes
+from geocluster_core.shapes.groups.paths import Paths
+from geocluster_core.shapes.shape_set import ShapeSet
 from geocluster_core.storage.contents import system_of
 
 # Degrees would land within this many units of a projection's origin.
@@ -21,7 +27,7 @@ class Places:
         # The data's low and high corners.
         self.bounds = self.system.to_places(np.array(info.bounds))
 
-    def of(self, given: Array, crs: str | None) -> Array:
+    def of(self, given: Array, crs: Any) -> Array:
         """Checked places for points in `crs`, or in the index's. On the Earth, heights are dropped."""
         system, on_earth = self.system, self._on_earth
         points = as_points(given, self._dimensions, on_earth or crs is not None)
@@ -43,9 +49,41 @@ class Places:
         check_range(points, on_earth)
         return points
 
+    def of_shapes(self, given: Any, crs: Any) -> ShapeSet:
+        try:
+            return placed_for(self._info, given, crs, lambda: self._info)
+        except InputError as error:
+            error.place(error.row, "shape")
+            raise
+
     def back(self, places: Array) -> Array:
         """Places in the index's own coordinates."""
         return _like(places, self.system.from_places(on_host(places))) if self.system.mercator else places
+
+
+def placed_for(report: IndexInfo, given: Any, crs: str | None, info: Callable[[], IndexInfo]) -> ShapeSet:
+    """Shapes in any form, in an index's coordinates. They are in `crs`, or else their own, or else the index's.
+
+    `info` is the report with today's bounds, which few calls need.
+    """
+    system = system_of(report)
+    if crs is not None and not isinstance(given, ShapeSet) and hasattr(given, "crs"):
+        given = np.asarray(getattr(given, "geometry", given))
+    shapes = as_shapes(given, system if crs is None and report.geographic else crs, report.edges)
+    if crs is not None and not shapes.system.is_like(stated := Crs.parse(crs)):
+        if shapes.system.name:
+            raise InputError(f"the shapes are in {shapes.system.name}, but `crs` is {crs}")
+        shapes = shapes.placed(stated, report.edges)
+    for group, _ in shapes.groups if report.crs and not (crs or shapes.system.stated or report.geographic) else ():
+        if isinstance(group, Paths):
+            refuse_degrees(info(), group.vertices, "shapes")
+    shapes = shapes.placed(system, report.edges)
+    for group, first in shapes.groups if len(shapes) else ():
+        if group.dimensions != report.dimensions:
+            raise InputError(
+                f"the shape is {group.dimensions}D, but the index is {report.dimensions}D", first + group.rows[0]
+            )
+    return shapes
 
 
 def refuse_degrees(info: IndexInfo, coordinates: Array, subject: str) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import msgspec
@@ -50,6 +50,7 @@ class Plan:
         metric, learned, within = options.metric or info.metric, options.mode == "learned", options.radius is not None
         limit = next(given for given in (options.radius, options.max_distance, math.inf) if given is not None)
         looks_inside = options.signed or (info.solid and info.dimensions == 3)
+        looks_inside |= options.contains and (info.hollow or info.dimensions == 3)
         details = tuple(name for name in DETAILS if name in options.fields)
         return cls(
             options,
@@ -100,6 +101,21 @@ class Planner:
         return Plan.of(options, self._info)
 
 
+def plan_for_shapes(plan: Plan, families: Sequence[Family]) -> Plan:
+    """Shapes always walk."""
+    options = plan.options
+    for name, given in (
+        ("signed", options.signed),
+        ("contains", options.contains),
+        ('mode="learned"', options.mode == "learned"),
+    ):
+        if given:
+            raise InputError(f"`{name}` is for points, not for other shapes")
+    for family in families:
+        raise InputError(f"family {family.name!r} gives only its distance from a point, so only points can ask")
+    return replace(plan, descends=False, one_step=False)
+
+
 def check_metric(metric: str, geographic: bool, families: Sequence[Family]) -> None:
     if geographic and metric != "l2":
         raise InputError(
@@ -116,5 +132,5 @@ def _check_family(family: Family, options: QueryOptions) -> None:
             f"family {family.name!r} is not declared a true distance, so nothing bounds the shapes that a search "
             'skips: ask with `mode="learned"`, or define it with true_distance=True'
         )
-    if "closest" in options.fields and not (family.true_distance and family.metric == "l2"):
+    if {"closest", "normal"}.intersection(options.fields) and not (family.true_distance and family.metric == "l2"):
         raise InputError(f"closest needs a true L2 distance, which family {family.name!r} is not")

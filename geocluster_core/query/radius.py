@@ -1,17 +1,19 @@
 """Every shape within a radius. Each tree gives lists, as do the shapes that hold a point, and these are joined."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from geocluster_core.errors import LimitError
+from geocluster_core.query.holders import list_holders
 from geocluster_core.query.inside import list_containers
+from geocluster_core.query.lists import joined, merged
 from geocluster_core.query.merge import visits
 from geocluster_core.query.plan import Plan
 from geocluster_core.results import Array
-from geocluster_core.search.batch import Batch
+from geocluster_core.search.batch import Batch, has_shapes
 from geocluster_core.search.collect import Kept
 from geocluster_core.search.driver import Driver, Sink
 from geocluster_core.search.filter import PieceFilter
-from geocluster_core.search.lists import Copy, Lists, copy_list, sort_list
+from geocluster_core.search.lists import Copy, Lists, copy_list
 
 
 def all_within(driver: Driver, plan: Plan, batch: Batch, allowed: PieceFilter, most: int | None) -> tuple[Array, Kept]:
@@ -21,12 +23,12 @@ def all_within(driver: Driver, plan: Plan, batch: Batch, allowed: PieceFilter, m
         blocks += found
         # Where a shape may be in several sources, only their merged lists can be over the limit.
         if most is not None and (total := total + sum(map(_size, found))) > most * (1 + overlap):
-            blocks = [_merged(driver, batch, blocks)] if overlap else blocks
+            blocks = [merged(driver, batch, blocks)] if overlap else blocks
             _check(total := sum(map(_size, blocks)), most)
     if overlap:
-        blocks = [_merged(driver, batch, blocks)]
+        blocks = [merged(driver, batch, blocks)]
     weaves = not overlap and len(driver.forest.trees) > 1
-    offsets, lists = _joined(driver, batch, blocks, bool(plan.details), finishes=not weaves, merges=weaves)
+    offsets, lists = joined(driver, batch, blocks, bool(plan.details), finishes=not weaves, merges=weaves)
     if weaves:
         driver.sweep(copy_list, batch, Copy(lists, lists._replace(ends=lists.starts + 0), True), None)
     _check(len(lists.entries.rows), most)
@@ -49,7 +51,9 @@ def _sources(
         driver.gather(tree, batch, allowed, points, Sink(take, hits))
         yield found
         found, sizes = [], []
-    if plan.looks_inside:
+    if plan.looks_inside and has_shapes(batch):
+        yield [list_holders(driver, plan, batch, allowed)]
+    elif plan.looks_inside:
         yield from ([block] for block in list_containers(driver, plan, batch, allowed))
 
 
@@ -60,29 +64,3 @@ def _size(lists: Lists) -> int:
 def _check(count: int, most: int | None) -> None:
     if most is not None and count > most:
         raise LimitError(f"over {most:,} results are within the radius: ask for less at a time")
-
-
-def _merged(driver: Driver, batch: Batch, blocks: Sequence[Lists]) -> Lists:
-    """One list for each point, in order and with each shape once."""
-    lists = _joined(driver, batch, blocks, hits=True, finishes=False)[1]
-    driver.sweep(sort_list, batch, lists, None)
-    return lists
-
-
-def _joined(
-    driver: Driver, batch: Batch, blocks: Sequence[Lists], hits: bool, finishes: bool, merges: bool = False
-) -> tuple[Array, Lists]:
-    """Each point's lists end to end, and their offsets."""
-    types, count = driver.library, len(batch.points)
-    sizes = driver.full((count + 1,), 0, types.int64)
-    for block in blocks:
-        sizes[1:][block.points] += block.ends - block.starts
-    offsets = sizes.cumsum(0)
-    sizes[:] = offsets
-    entries = Kept(*driver.outputs((int(offsets[-1]),), hits))
-    lists = Lists(driver.numbers(count, types.int64), offsets[:-1], sizes[:-1], entries)
-    for block in blocks:
-        # The lists of added trees are mostly empty.
-        lines = driver.numbers(len(block.points))[block.ends > block.starts if merges else slice(None)]
-        driver.sweep(copy_list, batch, Copy(block, lists, finishes, merges), lines)
-    return offsets, lists

@@ -1,4 +1,4 @@
-"""Checked points with their plan and their filter, which a server can split and join into batches."""
+"""Checked points or shapes with their plan and their filter, which a server can split and join into batches."""
 
 import math
 import sys
@@ -10,12 +10,14 @@ import numpy as np
 
 from geocluster_core.errors import InputError
 from geocluster_core.query.plan import Plan
+from geocluster_core.query.shapes import joined_shapes
 from geocluster_core.results import Array, on_host
-from geocluster_core.runtime.arrays import Floats
+from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.runtime.deadline import NEVER
 from geocluster_core.runtime.direct import Direct
 from geocluster_core.runtime.jit import compiled
-from geocluster_core.search.filter import PieceFilter, differs_by_point, for_points
+from geocluster_core.search.askers import Askers
+from geocluster_core.search.filter import PieceFilter, differs_by_point, for_points, joined_filters
 from geocluster_core.shapes.checks import MAX_COORDINATE, MAX_DEGREES, is_in_range
 
 
@@ -30,27 +32,48 @@ class Request:
     key: Hashable = None
     # Once this has passed, a search on the CPU raises `OverdueError`. Slices and joins do not keep it.
     deadline: Floats = field(default_factory=lambda: NEVER)
+    # For each point, in place of the plan's limit.
+    limits: Array = None
+    # Where shapes ask, each has one of the points, which only stands for it.
+    shapes: Askers | None = None
 
     def __len__(self) -> int:
         return len(self.points)
 
-    def __getitem__(self, points: slice) -> Self:
-        if points.step not in (None, 1):
+    @property
+    def pieces(self) -> int:
+        """How many pieces ask. A point is one."""
+        return len(self) if self.shapes is None else int((self.shapes.spans[:, 1] - self.shapes.spans[:, 0]).sum())
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether only points ask, and all ask the same."""
+        return self.limits is None and self.shapes is None and not differs_by_point(self.allowed)
+
+    def __getitem__(self, points: slice | Ints) -> Self:
+        if isinstance(points, slice) and points.step not in (None, 1):
             raise ValueError("a request is sliced without a step")
-        return type(self)(self.points[points], self.plan, for_points(self.allowed, points), self.key)
+        return type(self)(
+            self.points[points],
+            self.plan,
+            for_points(self.allowed, points),
+            self.key,
+            limits=None if self.limits is None else self.limits[points],
+            shapes=self.shapes and self.shapes.some(points),
+        )
 
     @classmethod
     def join(cls, requests: Sequence[Self]) -> Self:
         first = requests[0]
         if len(requests) == 1:
             return first
-        allowed = first.allowed
-        if any(differs_by_point(request.allowed) for request in requests):
-            allowed = allowed._replace(
-                wanted=np.concatenate([request.allowed.wanted for request in requests]),
-                skipped=np.concatenate([request.allowed.skipped for request in requests]),
-            )
-        return cls(np.concatenate([request.points for request in requests]), first.plan, allowed, first.key)
+        points = np.concatenate([request.points for request in requests])
+        whole = cls(points, first.plan, joined_filters([request.allowed for request in requests]), first.key)
+        if first.limits is not None:
+            whole.limits = np.concatenate([request.limits for request in requests])
+        if first.shapes:
+            whole.shapes = joined_shapes([request.shapes for request in requests if request.shapes], points.shape[1])
+        return whole
 
 
 @Direct

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.runtime.jit import kernel, method, unsigned
 from geocluster_core.runtime.lanes import all_of, any_of, load, select, store, width_of
-from geocluster_core.search.batch import NO_MATCH, Batch, first_reach
+from geocluster_core.search.batch import NO_MATCH, Batch, first_reach, limit_for
 from geocluster_core.search.ties import precedes
 from geocluster_core.shapes.measure import Probe, distance_at
 
@@ -134,7 +134,7 @@ def entries_of(batch: Batch, point: int) -> int:
 def resume(batch: Batch, point: int, kept: Kept) -> Held:
     """Take up what earlier trees left a point."""
     if len(batch.reaches) == 0:
-        return 0, first_reach(batch)
+        return 0, first_reach(batch, point)
     rows, ranks, hits = batch.rows[unsigned(point)], batch.distances[unsigned(point)], batch.hits[unsigned(point)]
     count, present = 0, True
     while count < batch.rows.shape[1]:
@@ -143,7 +143,7 @@ def resume(batch: Batch, point: int, kept: Kept) -> Held:
             break
         set_entry(kept, count, either_entry(present, (rows[count], ranks[count], hits[count]), NO_ENTRY))
         count += 1
-    return count, batch.reaches[unsigned(point)]
+    return count, min(batch.reaches[unsigned(point)], first_reach(batch, point))
 
 
 @kernel
@@ -166,6 +166,6 @@ def conclude(batch: Batch, point: int, kept: Kept, held: Held, probe: Probe) -> 
     (count, reach), is_last = held, len(batch.reaches) == 0
     for at in range(batch.rows.shape[1]):
         entry = entry_at(kept, at) if at < count else NO_ENTRY
-        write_entry(batch, point, at, finished(entry, probe, batch.max_distance) if is_last else entry)
+        write_entry(batch, point, at, finished(entry, probe, limit_for(batch, point)) if is_last else entry)
     if not is_last:
         batch.reaches[unsigned(point)] = reach

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import numpy as np
 from geocluster_core.results import Array
 from geocluster_core.runtime.arrays import Ints
 from geocluster_core.runtime.deadline import check_in_time, deadline_in, expire
-from geocluster_core.runtime.direct import Direct
+from geocluster_core.runtime.direct import direct_for
 from geocluster_core.runtime.prefetch import CACHE_BYTES
 from geocluster_core.runtime.threads import Result, each, shares, usable_cores
-from geocluster_core.search.batch import Batch
+from geocluster_core.search.askers import Askers
+from geocluster_core.search.batch import Batch, has_shapes, without_shapes
 from geocluster_core.search.collect import FEW, Kept
 from geocluster_core.search.describe import describe
 from geocluster_core.search.driver import Driver, Search, Sink
@@ -21,14 +22,17 @@ from geocluster_core.search.filter import PieceFilter
 from geocluster_core.search.forest import Forest
 from geocluster_core.search.lists import Lists
 from geocluster_core.search.loops import LOOPS
+from geocluster_core.search.nearest import walk_nearest
 from geocluster_core.search.order import along_curve
-from geocluster_core.search.packets import SMALLEST, pile_packets, walk_packets
+from geocluster_core.search.packets import SMALLEST, pile_packets, pile_shapes, walk_packets
 from geocluster_core.search.tiles import descend_tiles
 from geocluster_core.search.tree import Tree
-from geocluster_core.search.walk import walk_nearest
+from geocluster_core.shapes.pairs.between import in_general
 
 # Fewer points than these do not repay a second thread.
 THREADED_DESCENT, THREADED_SEARCH = 8192, 512
+# A piece of a shape takes about as long as this many points.
+PER_PIECE = 2
 # Points' numbers are unsigned, so that no use of one is tested for being negative.
 IN_ORDER: Ints = np.arange(THREADED_DESCENT, dtype=np.uint32)
 LARGEST_SHARE = 1 << 19
@@ -36,13 +40,6 @@ LARGEST_SHARE = 1 << 19
 COARSE, FINE = 2, 3
 # A radius' answers come in blocks, which start with this much room for each point, and have at most so much.
 LIST_ROOM, LARGEST_BLOCK = 16, 1 << 22
-
-
-@cache
-def _code_for(*sort: object) -> dict[Search, Direct]:
-    """Forests of one sort share this, since each edit makes a new forest."""
-    others: list[Search] = [along_curve, descend_tiles, walk_packets, pile_packets]
-    return {key: Direct(function) for key, function in (LOOPS | {other: other for other in others}).items()}
 
 
 def sort_of(tree: Tree) -> tuple[Any, ...]:
@@ -56,8 +53,7 @@ class CpuDriver(Driver):
     def __init__(self, forest: Forest, threads: int | None = None) -> None:
         super().__init__(forest)
         self.threads = threads or usable_cores()
-        self._code = [_code_for(*sort_of(tree)) for tree in forest.trees]
-        self._steps = _code_for(forest.dimensions, forest.geographic)
+        self._sorts = list(map(sort_of, forest.trees))
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return np.empty(shape, dtype)
@@ -80,16 +76,23 @@ class CpuDriver(Driver):
         self._share_out(partial(self._gather, tree, allowed, sink), threaded, batch, points)
 
     def sweep(self, step: Search, batch: Batch, more: Any, points: Array) -> None:
-        code, overview = self._steps[step], self.forest.overview
-        self._share_out(lambda batch, points: code(overview, batch, more, points), THREADED_SEARCH, batch, points)
+        forest, batch = self.forest, without_shapes(batch)
+        code = partial(direct_for(LOOPS[step], forest.dimensions, forest.geographic), forest.overview)
+        self._share_out(lambda batch, points: code(batch, more, points), THREADED_SEARCH, batch, points)
 
     def load_kernels(self, tree: int, batch: Batch, allowed: PieceFilter) -> None:
-        self._code[tree][walk_packets](
-            self.forest.trees[tree], batch, allowed, *self._sorted(tree, batch, IN_ORDER[:0])
-        )
+        self._call(walk_packets, tree, batch, allowed, *self._sorted(tree, batch, IN_ORDER[:0]))
+
+    def _call(self, function: Search, tree: int, batch: Batch, *more: Any) -> Any:
+        searched, sort = self.forest.trees[tree], self._sorts[tree]
+        if has_shapes(batch):
+            searched = searched._replace(pieces=in_general(searched.pieces, self.forest.geographic))
+            sort = Askers, *sort_of(searched)
+        return direct_for(function, *sort)(searched, batch, *more)
 
     def _sorted(self, tree: int, batch: Batch, points: Ints, digits: int = FINE) -> tuple[Ints, Ints]:
-        order, keys = self._code[tree][along_curve](self.forest.trees[tree].frame, batch.points, points, digits)
+        code = direct_for(along_curve, *self._sorts[tree])
+        order, keys = code(self.forest.trees[tree].frame, batch.points, points, digits)
         return order, keys
 
     def _in_packets(self, tree: int, batch: Batch, allowed: PieceFilter, points: Ints) -> tuple[Ints, Ints]:
@@ -110,29 +113,29 @@ class CpuDriver(Driver):
     def _descend(self, tree: int, allowed: PieceFilter, batch: Batch, points: Ints) -> Ints:
         """Returns the points that need the walk."""
         proven, order = (self.forest.trees[tree], self.forest.proofs[tree]), self._near_in_memory(tree, batch, points)
-        missed: Ints = self._code[tree][descend_tiles](*proven, batch, allowed.rows, order)
+        missed: Ints = direct_for(descend_tiles, *self._sorts[tree])(*proven, batch, allowed.rows, order)
         return missed
 
     def _search(self, search: Search, tree: int, more: Any, batch: Batch, points: Ints) -> None:
-        code, searched = self._code[tree], self.forest.trees[tree]
         if search is describe:
             points = self._near_in_memory(tree, batch, points)
         # An approximate answer would depend on its packet.
-        elif search is walk_nearest and batch.epsilon == 0 and len(points) >= SMALLEST:
-            points = code[walk_packets](searched, batch, more, *self._in_packets(tree, batch, more, points))
+        elif search is walk_nearest and batch.epsilon == 0 and len(points) >= SMALLEST and not has_shapes(batch):
+            points = self._call(walk_packets, tree, batch, more, *self._in_packets(tree, batch, more, points))
         elif len(points) >= SMALLEST:
             points = self._sorted(tree, batch, points)[0]
-        code[search](searched, batch, more, points)
+        self._call(LOOPS[search], tree, batch, more, points)
 
     def _gather(self, tree: int, allowed: PieceFilter, sink: Sink | None, batch: Batch, points: Ints) -> None:
         (order, keys), need = self._in_packets(tree, batch, allowed, points), 0
+        pile = pile_shapes if has_shapes(batch) else pile_packets
         while len(order):
             room = max(min(max(LIST_ROOM, need) * len(order), LARGEST_BLOCK), need) if sink else 0
             starts, ends = np.empty((2, len(order)), np.int64)
             found = Lists(
                 order.astype(np.int64), starts, ends, Kept(*self.outputs((room,), bool(sink and sink.wants_hits)))
             )
-            done, need = self._code[tree][pile_packets](self.forest.trees[tree], batch, allowed, order, keys, found)
+            done, need = self._call(pile, tree, batch, allowed, order, keys, found)
             check_in_time(batch.deadline)
             if sink and done:
                 sink.take(Lists(found.points[:done], starts[:done], ends[:done], found.entries))
@@ -142,6 +145,8 @@ class CpuDriver(Driver):
         self, work: Callable[[Batch, Ints], Result], threaded: int, batch: Batch, points: Array
     ) -> list[Result]:
         count = len(batch.points if points is None else points)
+        if has_shapes(batch):
+            threaded = max(2, threaded * len(batch.shapes.spans) // (PER_PIECE * len(batch.shapes.members) + 1))
         if count < threaded:
             results = [work(batch, IN_ORDER[:count] if points is None else points.view(np.uint32))]
         else:

@@ -5,10 +5,10 @@ import math
 from geocluster_core.runtime.arrays import Ints
 from geocluster_core.runtime.jit import kernel, signed, unsigned
 from geocluster_core.runtime.lanes import most_of, select
-from geocluster_core.search.batch import Batch, probe_for
+from geocluster_core.search.batch import Batch, limit_for, probe_for
 from geocluster_core.search.collect import Kept, conclude, finished, offer, resume, write_entry
 from geocluster_core.search.critics import best_child
-from geocluster_core.search.filter import is_set
+from geocluster_core.search.living import is_set
 from geocluster_core.search.proof import INSIDE, LONGEST_LIST, WALK, Grid, Proof
 from geocluster_core.search.ties import hit_of
 from geocluster_core.search.tree import LINKS, Tree, to_local
@@ -79,7 +79,7 @@ def settle(
         conclude(batch, point, kept, offer(kept, held, entry, tree.pieces.one_each), probe)
     else:
         # With no other tree there is no tie left to break, so the hit is spared its part.
-        write_entry(batch, point, 0, finished((row, rank, piece), probe, batch.max_distance))
+        write_entry(batch, point, 0, finished((row, rank, piece), probe, limit_for(batch, point)))
     return settled
 
 

@@ -6,21 +6,23 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from geocluster_core.results import Array
-from geocluster_core.search.batch import Batch
+from geocluster_core.runtime.arrays import Floats
+from geocluster_core.search.batch import Batch, Settings
 from geocluster_core.search.describe import describe
 from geocluster_core.search.filter import PieceFilter
 from geocluster_core.search.forest import Forest
 from geocluster_core.search.inside import decide, measure_depths, rank_inside, wind
 from geocluster_core.search.learned import follow_critics
-from geocluster_core.search.lists import Lists, copy_list, sort_list
+from geocluster_core.search.lists import Lists, copy_list, keep_list, sort_list
+from geocluster_core.search.nearest import walk_nearest
 from geocluster_core.search.route import choose_tree, finish, renumber
-from geocluster_core.search.walk import walk_nearest
+from geocluster_core.search.shape_walk import find_origin
 
 # A kernel `(tree, batch, more, point, memory)`, where `more` is a filter or further outputs.
 Search = Callable[..., Any]
-SEARCHES = (walk_nearest, follow_critics, describe, wind, measure_depths)
+SEARCHES = (walk_nearest, follow_critics, describe, wind, measure_depths, find_origin)
 # Those that need no one tree, and take the forest's overview in its place.
-STEPS = (choose_tree, finish, renumber, decide, rank_inside, copy_list, sort_list)
+STEPS = (choose_tree, finish, renumber, decide, rank_inside, copy_list, keep_list, sort_list)
 
 
 class Sink(NamedTuple):
@@ -39,7 +41,7 @@ class Driver(ABC):
 
     def __init__(self, forest: Forest) -> None:
         self.forest = forest
-        # For a batch's `reaches`, where there is only one tree.
+        # For a batch's `reaches` where there is only one tree, and its `limits` where they are all the same.
         self.no_reaches = self.empty((0,), self.library.float64)
 
     @abstractmethod
@@ -53,6 +55,10 @@ class Driver(ABC):
     def numbers(self, count: int, dtype: Any = None) -> Array:
         """From 0 up, by default as points' numbers."""
         return self.library.arange(count, dtype=dtype or self.library.int32, device=self.no_reaches.device)
+
+    def batch(self, points: Array, settings: Settings, outputs: tuple[Array, Array, Array], deadline: Floats) -> Batch:
+        """For one tree, and with nothing that differs by point."""
+        return Batch(points, *settings, *outputs, self.no_reaches, deadline, self.no_reaches)
 
     @abstractmethod
     def outputs(self, shape: tuple[int, ...], hits: bool) -> tuple[Array, Array, Array]:

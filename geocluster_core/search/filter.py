@@ -1,18 +1,23 @@
 """Which pieces each point may match."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from geocluster_core.runtime.arrays import Flags, Ints
-from geocluster_core.runtime.jit import compiled, kernel, signed, unsigned
-from geocluster_core.runtime.lanes import in_lane
+from geocluster_core.runtime.arrays import Flags, Ints, starts_of
+from geocluster_core.runtime.jit import compiled, kernel, routine, signed, unsigned
+from geocluster_core.runtime.lanes import each_lane, in_lane
 from geocluster_core.search.batch import NO_MATCH
+from geocluster_core.search.course import Course
 from geocluster_core.search.forest import Forest
-from geocluster_core.search.living import words_of
+from geocluster_core.search.living import NO_BITS as NO_BITS
+from geocluster_core.search.living import is_set, words_of
 from geocluster_core.search.tree import START, STOP, Tree
 
-NO_BITS, NO_NUMBERS = np.empty(0, np.uint8), np.empty(0, np.int32)
+NO_NUMBERS = np.empty(0, np.int32)
+# In place of a row to skip, this less a place in `skip_lists` says where a list starts.
+FIRST_LIST = -2
 
 
 class PieceFilter(NamedTuple):
@@ -30,6 +35,11 @@ class PieceFilter(NamedTuple):
     # For each point: the group that it wants, and a row that it skips.
     wanted: Ints = NO_NUMBERS
     skipped: Ints = NO_NUMBERS
+    # Lists of rows to skip, each as its length and then its rows in order.
+    skip_lists: Ints = NO_NUMBERS
+    # Each point also skips the rows before its own.
+    skips_earlier: bool = False
+    course: Course = Course()
 
 
 def by_rows(forest: Forest, passes: Flags, first: int) -> PieceFilter:
@@ -70,13 +80,29 @@ def for_points(allowed: PieceFilter, chosen: Any) -> PieceFilter:
     """The filter for some of a batch's points, chosen by a slice or by their numbers."""
     if not differs_by_point(allowed):
         return allowed
-    wanted, skipped = (column[chosen] if len(column) else column for column in (allowed.wanted, allowed.skipped))
-    return allowed._replace(wanted=wanted, skipped=skipped)
+    wanted, skipped, headings = (column[chosen] if len(column) else column for column in _by_point(allowed))
+    return allowed._replace(wanted=wanted, skipped=skipped, course=allowed.course._replace(headings=headings))
+
+
+def joined_filters(filters: Sequence[PieceFilter]) -> PieceFilter:
+    """For the points of several batches, which have the same restrictions."""
+    if not any(map(differs_by_point, filters)):
+        return filters[0]
+    wanted, skipped, headings = map(np.concatenate, zip(*map(_by_point, filters), strict=True))
+    if len(lists := np.concatenate([each.skip_lists for each in filters])):
+        shifts = starts_of(np.array([len(each.skip_lists) for each in filters]))
+        skipped -= shifts.repeat([len(each.skipped) for each in filters]) * (skipped <= FIRST_LIST)
+    course = filters[0].course._replace(headings=headings)
+    return filters[0]._replace(wanted=wanted, skipped=skipped, skip_lists=lists, course=course)
+
+
+def _by_point(allowed: PieceFilter) -> tuple[Any, Any, Any]:
+    return allowed.wanted, allowed.skipped, allowed.course.headings
 
 
 @kernel
 def differs_by_point(allowed: PieceFilter) -> bool:
-    return len(allowed.wanted) > 0 or len(allowed.skipped) > 0
+    return len(allowed.wanted) > 0 or len(allowed.skipped) > 0 or len(allowed.course.headings) > 0
 
 
 @kernel
@@ -91,14 +117,28 @@ def suits_descent(allowed: PieceFilter) -> bool:
 
 
 @kernel
-def is_set(bits: Ints, number: int) -> bool:
-    """With no bits at all, every one is set."""
-    return True if len(bits) == 0 else bits[unsigned(number >> 3)] >> (number & 7) & 1 != 0
+def place_among(numbers: Ints, low: int, high: int, number: int) -> int:
+    """The first place from `low` up to `high`, in an ascending run, that holds no less than a number."""
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if numbers[unsigned(middle)] < number else (low, middle)
+    return low
+
+
+@routine
+def _is_listed(lists: Ints, skipped: int, row: int) -> bool:
+    start = FIRST_LIST - skipped + 1
+    return bool(lists[place_among(lists, start, start + lists[start - 1] - 1, row)] == row)
 
 
 @kernel
 def skips(allowed: PieceFilter, point: int, row: int) -> bool:
-    return allowed.skipped[unsigned(point)] == row if len(allowed.skipped) else False
+    if len(allowed.skipped) == 0:
+        return False
+    skipped = signed(allowed.skipped[unsigned(point)])
+    if len(allowed.skip_lists):
+        return each_lane(_is_listed, skipped <= FIRST_LIST, (allowed.skip_lists, skipped, row), skipped == row)
+    return row <= skipped if allowed.skips_earlier else row == skipped
 
 
 @kernel
@@ -123,13 +163,6 @@ def admits_any(tree: Tree, allowed: PieceFilter, point: int, slot: int) -> bool:
     start, stop = tree.first_piece + branch[START], tree.first_piece + branch[STOP]
     if start < stop and allowed.groups[start] == group:
         return True
-    low, high = int(allowed.starts[group]), int(allowed.starts[group + 1])
-    while low < high:
-        middle = (low + high) // 2
-        if allowed.members[middle] < start:
-            low = middle + 1
-        elif allowed.members[middle] >= stop:
-            high = middle
-        else:
-            return True
-    return False
+    last = signed(allowed.starts[group + 1])
+    first = place_among(allowed.members, signed(allowed.starts[group]), last, start)
+    return bool(first < last and allowed.members[first] < stop)

@@ -13,19 +13,20 @@ from numba.experimental import structref
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.runtime.deadline import check_in_time
 from geocluster_core.runtime.direct import Direct, direct_for
-from geocluster_core.runtime.jit import allocating, compiled
-from geocluster_core.search.batch import NO_MATCH, Batch, Settings, first_reach
+from geocluster_core.runtime.jit import allocating, compiled, signed
+from geocluster_core.search.batch import NO_MATCH, NO_SHAPES, UNBOUNDED, Batch, Settings
 from geocluster_core.search.collect import Kept
+from geocluster_core.search.course import Course
 from geocluster_core.search.cpu import sort_of
 from geocluster_core.search.descend import descend
 from geocluster_core.search.filter import PieceFilter, suits_descent
 from geocluster_core.search.forest import Forest
 from geocluster_core.search.living import Living
 from geocluster_core.search.loops import loop_of
+from geocluster_core.search.nearest import walk_nearest
 from geocluster_core.search.proof import Proof, proof_of_nothing
 from geocluster_core.search.route import finish_point, renumber_point
 from geocluster_core.search.tree import EarthFrame, Frame, Tree
-from geocluster_core.search.walk import walk_nearest
 
 # From this many points on, a descent is quicker in tiles.
 HANDFUL = 48
@@ -49,12 +50,20 @@ def _hold(tree: Tree, proof: Proof, living: Living, is_first: bool, is_last: boo
     return _Held(tree, proof, living, is_first, is_last)
 
 
+@allocating
+def _alike_for_all(rows: Ints, slots: Ints, share: float, points: Floats) -> PieceFilter:
+    """Handing over the filter's empty arrays would take longer than a descent too."""
+    none = slots[:0].view(np.int32)
+    course = Course(points[:0], -1.0, rows[:0], rows[:0])
+    return PieceFilter(rows, slots, share, none, none, none, none, none, none, len(none) > 0, course)
+
+
 @compiled
 def _search(
     held: Any,
     points: Floats,
     settings: Settings,
-    allowed: PieceFilter,
+    passing: tuple[Ints, Ints, float],
     descends: bool,
     deadline: Floats,
     rows: Ints,
@@ -64,11 +73,12 @@ def _search(
 ) -> None:
     """A forest's only tree needs no `hits` and no `reaches`."""
     tree, proof, left, missed = held.tree, held.proof, np.empty(len(points), np.uint32), 0
-    batch, room = Batch(points, *settings, rows, distances, hits, reaches, deadline), np.empty(3, np.int64)
+    batch = Batch(points, *settings, rows, distances, hits, reaches, deadline, reaches[:0], signed(NO_SHAPES))
+    allowed, room = _alike_for_all(*passing, points), np.empty(3, np.int64)
     kept = Kept(room[:1], room[1:2].view(np.float64), room[2:])
     for point in range(len(points)):
         if held.is_first and len(reaches):
-            rows[point, 0], reaches[point] = NO_MATCH, first_reach(batch)
+            rows[point, 0], reaches[point] = NO_MATCH, UNBOUNDED
         left[missed] = point
         missed += not (descends and suits_descent(allowed) and descend(tree, proof, batch, allowed.rows, point, kept))
     if missed:
@@ -97,7 +107,7 @@ def _no_proof(frame: type[Frame], axes: int) -> Proof:
 
 
 class Handful:
-    """Every point visits every tree."""
+    """Every point visits every tree, and all have the same filter and limit."""
 
     def __init__(self, forest: Forest) -> None:
         self._trees = [_held(forest, number) for number in range(len(forest.trees))]
@@ -110,6 +120,6 @@ class Handful:
         if len(self._trees) > 1:
             hits, reaches = np.empty(shape, np.int64), np.empty(len(points))
         for search, held, proven in self._trees:
-            search(held, points, settings, allowed, descends and proven, deadline, rows, distances, hits, reaches)
+            search(held, points, settings, allowed[:3], descends and proven, deadline, rows, distances, hits, reaches)
             check_in_time(deadline)
         return {"rows": rows, "distances": distances}

@@ -9,18 +9,20 @@ from typing import NamedTuple
 
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.runtime.jit import kernel, signed
-from geocluster_core.search.batch import NO_MATCH, UNBOUNDED, Batch, probe_for
+from geocluster_core.search.batch import NO_MATCH, UNBOUNDED, Batch, limit_among, probe_for
+from geocluster_core.search.bounds import box_bound
 from geocluster_core.search.collect import Kept, entries_of, keep, kept_for
-from geocluster_core.search.filter import PieceFilter, admits, is_set, skips
+from geocluster_core.search.filter import PieceFilter, admits, skips
 from geocluster_core.search.forest import BUNDLE, OpenMeshes, Overview
+from geocluster_core.search.living import is_set
 from geocluster_core.search.memory import Memory
 from geocluster_core.search.ties import INTERIOR
 from geocluster_core.search.tree import LEAF, NODE, START, STOP, WIDTH, Tree
 from geocluster_core.search.walk import Asker, walk
 from geocluster_core.shapes.fills import fill_holds, is_fill
-from geocluster_core.shapes.forms import crossing, holds
+from geocluster_core.shapes.forms import Pieces, crossing, holds
 from geocluster_core.shapes.kinds.segment import ends
-from geocluster_core.shapes.measure import distance_at, outline_rank
+from geocluster_core.shapes.measure import Probe, distance_at, outline_rank
 from geocluster_core.shapes.rims import encloses
 from geocluster_core.shapes.vectors import Vector, larger, subtract
 
@@ -42,8 +44,9 @@ class Containers(NamedTuple):
     allowed: PieceFilter
     # Depths are wanted, not just zeros.
     signed: bool
-    # The radius or max_distance, which may be negative.
+    # As a batch's `max_distance` and `limits`.
     limit: float
+    limits: Floats
 
 
 @kernel
@@ -138,6 +141,11 @@ def decide(forest: Overview, batch: Batch, found: Containers, point: int, memory
 
 
 @kernel
+def _to_outline(pieces: Pieces, piece: int, probe: Probe, wanted: bool, reach: float) -> float:
+    return outline_rank(pieces, piece, probe, wanted)
+
+
+@kernel
 def measure_depths(tree: Tree, batch: Batch, found: Containers, point: int, memory: Memory) -> None:
     """Step 3, in each tree: walk to the outline of each shape whose depth is not known. The batch has no limits."""
     for at in range(found.counts[point]):
@@ -147,7 +155,7 @@ def measure_depths(tree: Tree, batch: Batch, found: Containers, point: int, memo
                 found.rows[point, at : at + 1], found.depths[point, at : at + 1], found.hits[point, at : at + 1]
             )
             asker = Asker(point, probe, found.allowed, row)
-            walk(tree, batch, asker, kept, (signed(1), kept.ranks[0]), memory, outline_rank)
+            walk(tree, batch, asker, kept, (signed(1), kept.ranks[0]), memory, box_bound, _to_outline)
 
 
 @kernel
@@ -164,5 +172,5 @@ def rank_inside(forest: Overview, batch: Batch, found: Containers, point: int, m
         if found.windings[point, at] != OUTSIDE:
             count = keep(kept, count, (found.rows[point, at], 0.0 - depth, found.hits[point, at]), False)
     for at in range(count):
-        if kept.ranks[at] > found.limit:
+        if kept.ranks[at] > limit_among(found.limits, point, found.limit):
             kept.rows[at], kept.ranks[at] = NO_MATCH, math.inf

@@ -9,8 +9,7 @@ from geocluster_core.search.critics import trained_scores
 from geocluster_core.search.filter import PieceFilter
 from geocluster_core.search.memory import Memory
 from geocluster_core.search.tree import LEAF, NODE, STACK, START, STOP, WIDTH, Tree, to_local
-from geocluster_core.search.walk import ANY_ROW, Asker, offer_piece, rank_if_admitted
-from geocluster_core.shapes.measure import rank
+from geocluster_core.search.walk import ANY_ROW, Asker, offer_piece, point_rank, rank_if_admitted
 from geocluster_core.shapes.vectors import Vector
 
 
@@ -53,7 +52,7 @@ def follow_critics(tree: Tree, batch: Batch, allowed: PieceFilter, point: int, m
             continue
         for member in range(cluster[START], cluster[STOP]):
             piece = signed(tree.members[unsigned(member)])
-            found = rank_if_admitted(tree, asker, piece, True, rank)
+            found = rank_if_admitted(tree, asker, piece, True, held[1], point_rank)
             counts |= found < math.inf
             if found <= held[1]:
                 held = offer_piece(tree, piece, found, kept, held)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from geocluster_core.runtime.arrays import Ints
 from geocluster_core.runtime.jit import kernel, unsigned
 from geocluster_core.search.batch import Batch
-from geocluster_core.search.collect import Kept
+from geocluster_core.search.collect import Kept, entries_of, entry_at, keep, kept_for
 from geocluster_core.search.forest import Overview
 from geocluster_core.search.memory import Memory
 from geocluster_core.search.sorting import merge_shapes, sort
@@ -66,6 +66,15 @@ def copy_list(forest: Overview, batch: Batch, copy: Copy, line: int, memory: Mem
     for place in range(source.ends[at] - source.starts[at] if finishes else 0):
         rank = source.entries.ranks[unsigned(source.starts[at] + place)]
         target.entries.ranks[unsigned(first + place)] = min(rank, 0.0) + distance_at(max(rank, 0.0), anywhere)
+
+
+@kernel
+def keep_list(forest: Overview, batch: Batch, lists: Lists, line: int, memory: Memory) -> None:
+    """Put a list's entries, which hold distances, among its point's nearest."""
+    point = lists.points[line]
+    kept, count = kept_for(batch, point), entries_of(batch, point)
+    for at in range(lists.starts[line], lists.ends[line]):
+        count = keep(kept, count, entry_at(lists.entries, at), False)
 
 
 @kernel

@@ -11,6 +11,7 @@ from geocluster_core.runtime.arrays import Flags, Ints
 from geocluster_core.runtime.jit import kernel, signed, unsigned
 
 WORD = 64
+NO_BITS = np.empty(0, np.uint8)
 
 
 class Living(NamedTuple):
@@ -70,6 +71,12 @@ def words_of(flags: Flags) -> Ints:
     words = np.zeros(-(-len(flags) // WORD), np.int64)
     words.view(np.uint8)[: -(-len(flags) // 8)] = np.packbits(flags, bitorder="little")
     return words
+
+
+@kernel
+def is_set(bits: Ints, number: int) -> bool:
+    """With no bits at all, every one is set."""
+    return True if len(bits) == 0 else bits[unsigned(number >> 3)] >> (number & 7) & 1 != 0
 
 
 @kernel

@@ -2,32 +2,18 @@
 
 from typing import Any
 
-import numpy as np
-
 from geocluster_core.runtime.arrays import Ints
 from geocluster_core.runtime.deadline import is_overdue
-from geocluster_core.runtime.jit import allocating, compiled, kernel, named, signed, unsigned
+from geocluster_core.runtime.jit import compiled, kernel, named, signed, unsigned
 from geocluster_core.runtime.prefetch import prefetch
-from geocluster_core.search.batch import NO_MATCH, UNLIMITED, Batch
-from geocluster_core.search.collect import Kept, room_for
+from geocluster_core.search.batch import Batch
+from geocluster_core.search.collect import room_for
 from geocluster_core.search.driver import SEARCHES, STEPS, Search
 from geocluster_core.search.lists import Copy, copy_list
-from geocluster_core.search.memory import RANGES, VALUES, Memory
-from geocluster_core.search.packets import TIMED_POINTS, fetch_point
-from geocluster_core.search.tree import STACK
+from geocluster_core.search.packets import TIMED_POINTS, fetch_point, lone_memory
 
 # Memory is fetched this many points ahead.
 LOOKAHEAD = 8
-
-
-@allocating
-def _memory_for(batch: Batch) -> Memory:
-    """An approximate walk has no seeds, so that its answer depends on no other point."""
-    room, numbers = room_for(batch), np.empty(RANGES + 3 * room_for(batch), np.int64)
-    floats, exact = np.empty(STACK + VALUES + room), batch.epsilon == 0 and batch.probes == UNLIMITED
-    kept, seeds = Kept(numbers[:room], floats[:room], numbers[room : 2 * room]), numbers[2 * room : (2 + exact) * room]
-    seeds[:] = NO_MATCH
-    return Memory(np.empty(STACK, np.int32), floats[room:-VALUES], floats[-VALUES:], numbers[3 * room :], kept, seeds)
 
 
 @kernel
@@ -50,7 +36,7 @@ def loop_of(search: Search) -> Search:
 
     @named(f"drive_{search.__name__}")
     def drive(where: Any, batch: Batch, more: Any, points: Ints) -> None:
-        memory = _memory_for(batch)
+        memory = lone_memory(batch, room_for(batch))
         for turn, point in enumerate(points):
             if (turn + 1) % TIMED_POINTS == 0 and is_overdue(batch.deadline):
                 break

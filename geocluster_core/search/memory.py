@@ -23,3 +23,5 @@ class Memory(NamedTuple):
     kept: Kept
     # The hits of the point that this thread answered last, or `NO_MATCH`. If it is empty, walks start from nothing.
     seeds: Ints
+    # Lanes that count from 0 where a shape's pieces may walk in packets, or else a lone 0.
+    lanes: int

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.runtime.jit import kernel, routine, signed, unsigned
 from geocluster_core.runtime.lanes import each_lane, for_lanes, select
-from geocluster_core.search.batch import Batch, first_reach, probe_for
+from geocluster_core.search.batch import Batch, first_reach, limit_for, probe_for
 from geocluster_core.search.collect import (
     FEW,
     Entry,
@@ -27,10 +27,11 @@ from geocluster_core.search.collect import (
 from geocluster_core.search.filter import PieceFilter
 from geocluster_core.search.lists import Lists
 from geocluster_core.search.memory import Memory
+from geocluster_core.search.nearest import walk_tree
 from geocluster_core.search.sorting import merge_shapes, sort
 from geocluster_core.search.tree import Tree
-from geocluster_core.search.walk import ANY_ROW, Asker, walk
-from geocluster_core.shapes.measure import Probe, distance_at, rank
+from geocluster_core.search.walk import ANY_ROW, Asker
+from geocluster_core.shapes.measure import Probe, distance_at
 
 # How many of its latest entries a pile looks through for a shape.
 RECALL = 32
@@ -110,8 +111,11 @@ def _add(pile: Pile, entry: Entry, one_each: bool) -> None:
         return
     set_entry(entries, min(end, stop - 1), entry)
     pile.piles.lists.ends[unsigned(pile.line)] = end + 1
-    if end + 1 == stop and pile.k:
+    if end + 1 == stop and (pile.k or not one_each):
         _cut_back(pile, False, one_each)
+        # A radius' pile that is still over half full needs more room.
+        if 2 * pile.piles.lists.ends[pile.line] > start + stop:
+            pile.piles.lists.ends[pile.line] = stop + 1
 
 
 @kernel
@@ -144,7 +148,7 @@ def _conclude(pile: Pile, batch: Batch, point: int, probe: Probe, one_each: bool
     (start, end, _), lists = _span(pile), pile.piles.lists
     if pile.k:
         conclude(batch, point, _kept_in(pile), (end - start, pile.piles.reaches[pile.line]), probe)
-    while end > start and distance_at(lists.entries.ranks[unsigned(end - 1)], probe) > batch.max_distance:
+    while end > start and distance_at(lists.entries.ranks[unsigned(end - 1)], probe) > limit_for(batch, point):
         end -= 1
     lists.ends[unsigned(pile.line)] = end
 
@@ -155,10 +159,12 @@ def walk_piled(tree: Tree, batch: Batch, piles: Piles, line: int, memory: Memory
     pile, at = Pile(piles, line, batch.rows.shape[1], memory.kept, memory.ranges), unsigned(line)
     point, (start, _, stop) = signed(piles.lists.points[at]), _span(pile)
     asker, live = Asker(point, probe_for(tree.frame, batch, point), piles.allowed, ANY_ROW), start < stop
-    piles.lists.ends[at], piles.reaches[at] = start, select(live, first_reach(batch), -1.0)
+    piles.lists.ends[at], piles.reaches[at] = start, select(live, first_reach(batch, point), -1.0)
     for_lanes(_resume, live & (pile.k > 0), (pile, batch, point))
-    count = walk(tree, batch, asker, pile, (0, piles.reaches[at]), memory, rank)[0]
+    count = walk_tree(batch, tree, asker, pile, (0, piles.reaches[at]), memory)[0]
     unsorted = (piles.lists.ends[at] > start) | (pile.k > 0)
-    _add_first(pile, count, asker.probe, batch.max_distance)
+    _add_first(pile, count, asker.probe, limit_for(batch, point))
     fits = piles.lists.ends[at] <= stop
+    enough = max(start + 2 * len(tree.pieces.rows) + FEW + 2, stop + 1)
+    piles.lists.ends[at] = min(piles.lists.ends[at], enough)
     for_lanes(_conclude, live & unsorted & fits, (pile, batch, point, asker.probe, tree.pieces.one_each))

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.runtime.jit import kernel, unsigned
-from geocluster_core.search.batch import Batch, cutoff_at, first_reach, narrowing, probe_for
+from geocluster_core.search.batch import Batch, cutoff_at, first_reach, limit_for, narrowing, probe_for
+from geocluster_core.search.bounds import extent_bound
 from geocluster_core.search.collect import NO_ENTRY, entries_of, entry_at, finished, kept_for, write_entry
 from geocluster_core.search.forest import Overview
 from geocluster_core.search.living import Living, row_for_users
 from geocluster_core.search.memory import Memory
 from geocluster_core.search.tree import Frame
-from geocluster_core.search.walk import box_bound
+from geocluster_core.shapes.kinds.segment import ends
 
 NO_TREE = -1
 # The rows that are renumbered in one step.
@@ -23,18 +24,21 @@ class Route(NamedTuple):
 
     trees: Ints
     bounds: Floats
+    # Where shapes ask, the extent of each. Otherwise it has no rows.
+    extents: Floats
 
 
 @kernel
 def choose_tree(forest: Overview, batch: Batch, route: Route, point: int, memory: Memory) -> None:
     """Send a point to its next tree, or to `NO_TREE` if no other can matter."""
     probe, last, floor = probe_for(forest.frame, batch, point), route.trees[point], route.bounds[point]
+    extent = ends(route.extents[point], probe.point) if len(route.extents) else (probe.point, probe.point)
     choice, least = NO_TREE, math.inf
     for tree in range(len(forest.boxes)):
-        bound = box_bound(forest.boxes[tree], forest.frame.anchor, probe)
+        bound = extent_bound(forest.boxes[tree], forest.frame.anchor, probe, extent)
         if bound < least and (bound > floor or (bound == floor and tree > last)):
             choice, least = tree, bound
-    in_reach = least <= cutoff_at(batch.reaches[point], first_reach(batch), narrowing(batch))
+    in_reach = least <= cutoff_at(batch.reaches[point], first_reach(batch, point), narrowing(batch))
     route.trees[point], route.bounds[point] = choice if in_reach else NO_TREE, least
 
 
@@ -44,7 +48,7 @@ def finish_point(frame: Frame, batch: Batch, point: int) -> None:
     probe, count = probe_for(frame, batch, point), entries_of(batch, point)
     for at in range(batch.rows.shape[1]):
         entry = entry_at(kept_for(batch, point), at) if at < count else NO_ENTRY
-        write_entry(batch, point, at, finished(entry, probe, batch.max_distance))
+        write_entry(batch, point, at, finished(entry, probe, limit_for(batch, point)))
 
 
 @kernel

@@ -14,7 +14,6 @@ from geocluster_core.query.gpu.graph import Graph
 from geocluster_core.query.request import Request
 from geocluster_core.results import on_host
 from geocluster_core.runtime.threads import shares
-from geocluster_core.search.filter import differs_by_point
 from geocluster_core.search.forest import Forest
 from geocluster_core.search.gpu.driver import SORTED_FROM, GpuDriver, Uploaded
 from geocluster_core.search.gpu.runtime import Gpu
@@ -56,7 +55,7 @@ class GpuWorker:
             plain = (
                 options == QueryOptions()
                 and request.plan.one_step
-                and not differs_by_point(request.allowed)
+                and request.is_uniform
                 and len(self._driver.forest.trees) == 1
             )
             with self._lock:
@@ -72,7 +71,13 @@ class GpuWorker:
             self.gpu.torch.keep_for_current_stream(self._driver.tensors)
             self._callers_streams.add(stream)
         points = (points if isinstance(points, Tensor) else self.gpu.staged(points)).to(self.gpu.torch.device)
-        return replace(request, points=points, allowed=self._driver.upload(request.allowed))
+        return replace(self._apart_from_points(request), points=points)
+
+    def _apart_from_points(self, request: Request) -> Request:
+        upload = self._driver.upload
+        return replace(
+            request, allowed=upload(request.allowed), limits=upload(request.limits), shapes=upload(request.shapes)
+        )
 
     def _graph_for(self, request: Request) -> Graph:
         capacity = max(SMALLEST_GRAPH, 1 << (len(request) - 1).bit_length())
@@ -84,7 +89,7 @@ class GpuWorker:
     def _in_chunks(self, request: Request) -> Columns:
         """Chunks take turns on our streams, so that one's copies overlap another's search."""
         gpu, outputs = self.gpu, dict[str, Tensor]()
-        request = replace(request, allowed=self._driver.upload(request.allowed))
+        request = self._apart_from_points(request)
         try:
             for share, stream in zip(shares(len(request), max(1, CHUNK // request.plan.options.k)), cycle(gpu.streams)):
                 chunk = request[share]

@@ -9,20 +9,21 @@ from torch import Tensor
 from geocluster_core.results import Array
 from geocluster_core.runtime.deadline import NO_CLOCK
 from geocluster_core.runtime.threads import shares
-from geocluster_core.search.batch import Batch
+from geocluster_core.search.batch import Batch, has_shapes, without_shapes
 from geocluster_core.search.collect import FEW, Kept
 from geocluster_core.search.driver import Driver, Search, Sink
-from geocluster_core.search.filter import PieceFilter
+from geocluster_core.search.filter import NO_NUMBERS, PieceFilter
 from geocluster_core.search.forest import Forest
 from geocluster_core.search.gpu import kernels
 from geocluster_core.search.gpu.compiler import Entry
 from geocluster_core.search.gpu.launch import Launch, Launcher, Nested, each_array
 from geocluster_core.search.gpu.runtime import Gpu
 from geocluster_core.search.lists import Lists
+from geocluster_core.search.nearest import walk_nearest
 from geocluster_core.search.pile import Piles, walk_piled
 from geocluster_core.search.proof import Proof
 from geocluster_core.search.tree import Tree
-from geocluster_core.search.walk import walk_nearest
+from geocluster_core.shapes.pairs.between import in_general
 
 # Smaller batches are searched in the order given.
 SORTED_FROM = 1 << 15
@@ -36,6 +37,8 @@ class Uploaded(NamedTuple):
     sort: Launcher
     search: Launcher
     descent: Launcher
+    # For shapes that ask.
+    general: Launcher
     tensors: list[Tensor]
 
 
@@ -47,7 +50,7 @@ class GpuDriver(Driver):
         self.gpu = gpu
         self.submit: Callable[[Launch], None] = gpu.launch
         super().__init__(forest)
-        self._nothing = {name: self.empty((0,), getattr(torch, name)) for name in ("uint8", "int32")}
+        self._empties: dict[tuple[Any, ...], Tensor] = {}
         waiting = list(zip(forest.trees, forest.proofs, strict=True))[len(uploaded) :]
         self.uploaded = [*uploaded, *(self._upload_tree(*pair) for pair in waiting)]
         overview = self.upload(forest.overview)
@@ -59,7 +62,10 @@ class GpuDriver(Driver):
         there: Any = proof and self.upload(proof._replace(links=proof.links[:0]))
         fixed = tree.frame, self.upload(tree), there and there._replace(links=there.critics.view(torch.int32))
         sort, search, descent = (Launcher(self.gpu.capability, *first) for first in (fixed[:1], fixed[1:2], fixed[1:]))
-        return Uploaded(sort, search, descent, [*_tensors_in(fixed[1]), *_tensors_in(there)])
+        general = Launcher(
+            self.gpu.capability, fixed[1]._replace(pieces=in_general(fixed[1].pieces, self.forest.geographic))
+        )
+        return Uploaded(sort, search, descent, general, [*_tensors_in(fixed[1]), *_tensors_in(there)])
 
     def upload(self, arrays: Nested) -> Nested:
         """The copies are complete on return, so any stream may read them."""
@@ -67,9 +73,9 @@ class GpuDriver(Driver):
 
     def _tensor_of(self, array: Array) -> Array:
         # Most of a filter's arrays are empty, and each call to torch costs as much as thousands of points.
-        if not array.size and array.ndim == 1 and array.dtype.name in self._nothing:
-            return self._nothing[array.dtype.name]
-        return torch.from_numpy(array).to(self.gpu.torch.device)
+        if (tensor := self._empties.get(sort := (array.dtype, array.shape))) is None:
+            tensor = torch.as_tensor(array, device=self.gpu.torch.device)
+        return tensor if 0 not in array.shape else self._empties.setdefault(sort, tensor)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return torch.empty(shape, dtype=dtype, device=self.gpu.torch.device)
@@ -86,10 +92,10 @@ class GpuDriver(Driver):
 
     def launch(self, search: Search, tree: int, batch: Batch, more: Any, points: Array) -> None:
         order = self._in_good_order(tree, batch, points)
-        self._launch(self.uploaded[tree].search, kernels.ENTRIES[search], batch, order, more)
+        self._launch(self._searcher(tree, batch), kernels.ENTRIES[search], batch, order, more)
 
     def sweep(self, step: Search, batch: Batch, more: Any, points: Array) -> None:
-        self._launch(self._sweeper, kernels.ENTRIES[step], batch, points, more)
+        self._launch(self._sweeper, kernels.ENTRIES[step], without_shapes(batch), points, more)
 
     def gather(self, tree: int, batch: Batch, allowed: PieceFilter, points: Array, sink: Sink | None) -> None:
         """A kernel cannot allocate. So a crowded list only counts its entries, and is then given that much room."""
@@ -108,7 +114,7 @@ class GpuDriver(Driver):
             lists = Lists(chosen, stops - needs, self.empty(chosen.shape, torch.int64), entries)
             piles = Piles(lists, stops, self.empty(chosen.shape, torch.float64), allowed)
             self._launch(
-                self.uploaded[tree].search, kernels.ENTRIES[walk_piled], batch, self.numbers(len(chosen)), piles
+                self._searcher(tree, batch), kernels.ENTRIES[walk_piled], batch, self.numbers(len(chosen)), piles
             )
             if sink:
                 crowded = lists.ends > stops
@@ -119,7 +125,11 @@ class GpuDriver(Driver):
     def load_kernels(self, tree: int, batch: Batch, allowed: PieceFilter) -> None:
         self._in_order(tree, batch, None)
 
+    def _searcher(self, tree: int, batch: Batch) -> Launcher:
+        return self.uploaded[tree].general if has_shapes(batch) else self.uploaded[tree].search
+
     def _in_order(self, tree: int, batch: Batch, points: Array) -> Array:
+        batch = without_shapes(batch)
         launcher, counts = self.uploaded[tree].sort, self.full((1 << kernels.BUCKET_BITS,), 0, torch.int32)
         places, order = (self.empty((_count(batch, points),), torch.int32) for _ in range(2))
         self._launch(launcher, kernels.count_buckets, batch, points, counts, places)
@@ -132,7 +142,7 @@ class GpuDriver(Driver):
 
     def _launch(self, launcher: Launcher, entry: Entry, batch: Batch, points: Array, *more: Any) -> None:
         if threads := _count(batch, points):
-            points = self._nothing["int32"] if points is None else points
+            points = self._tensor_of(NO_NUMBERS) if points is None else points
             self.submit(launcher(entry, threads, batch._replace(deadline=NO_CLOCK), points, *more))
 
 

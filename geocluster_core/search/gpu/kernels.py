@@ -78,6 +78,7 @@ def _entry_of(search: Search) -> Callable[..., None]:
             cuda.local.array(RANGES, np.int64),
             Kept(rows[:room], ranks[:room], hits[:room]),
             hits[:0],
+            signed(0),
         )
         point = _point_of(batch, points, cuda.grid(1))
         if point != NO_POINT:

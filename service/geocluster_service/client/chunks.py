@@ -25,7 +25,7 @@ class Question:
 
     def body(self, chunk: slice, moment: Mapping[str, Any]) -> bytes:
         """`moment` says which revision is to answer."""
-        exclude, match = self._given
+        exclude, match, *_ = self._given
         values = {"exclude": exclude and exclude[chunk], "match": {name: match[name][chunk] for name in match} or None}
         return pack({**self._document, **values, **moment}, {"points": self.points[chunk]})
 

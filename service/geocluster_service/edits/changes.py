@@ -11,12 +11,12 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from geocluster_core.edit.features import as_record
 from geocluster_core.errors import InputError
 from geocluster_core.index import Index
 from geocluster_core.results import IndexInfo
 from geocluster_core.shapes import records
 from geocluster_core.shapes.crs import Crs
+from geocluster_core.shapes.features import as_record
 from geocluster_core.shapes.labels import Id
 from geocluster_core.shapes.shape_set import ShapeSet
 from geocluster_core.shapes.table import MAX_PIECES

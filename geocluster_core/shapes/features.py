@@ -1,4 +1,4 @@
-"""GeoJSON features as shape records, so that an edit may have either."""
+"""GeoJSON features and geometries as shape records, so that an edit or a query may have either."""
 
 from typing import Any
 
@@ -8,14 +8,16 @@ RECORDS = {"Point": ("point", "at"), "LineString": ("polyline", "points"), "Poly
 
 
 def as_record(item: Any, row: int) -> Any:
-    """What is not a feature stays as it is. Without an id of its own, a feature has its property `id`, as in a file."""
+    """What is not GeoJSON stays as it is. Without an id of its own, a feature has its property `id`, as in a file."""
+    if isinstance(item, dict) and ("coordinates" in item or "geometries" in item):
+        item = {"type": "Feature", "geometry": item}
     if not (isinstance(item, dict) and item.get("type") == "Feature"):
         return item
     geometry, properties, id_ = item.get("geometry"), item.get("properties"), item.get("id")
     if id_ is None and isinstance(properties, dict):
         id_ = properties.get("id")
     if item.get("crs") or (isinstance(geometry, dict) and geometry.get("crs")):
-        raise InputError("a feature may not have its own CRS: give the edit a `crs`", row)
+        raise InputError("a feature may not have its own CRS: give all of them one `crs`", row)
     parts = [] if geometry is None else _parts(geometry, row)
     shape = parts[0] if len(parts) == 1 else {"type": "collection", "parts": parts}
     return shape | {"id": int(id_) if isinstance(id_, float) and id_.is_integer() else id_, "properties": properties}

@@ -1,0 +1,88 @@
+"""A convex piece that overlaps a hollow round one. It crosses that outline, or is nearest to it at an extreme.
+
+Depth is concave. So from any point, going to the piece's extreme along the outline's normal comes no deeper. That is
+repeated from each side, edge and corner of a cube, which between them reach every corner of a box or a segment.
+"""
+
+import math
+
+from geocluster_core.runtime.jit import kernel, routine
+from geocluster_core.shapes.forms import Pieces, holds, margin, offset
+from geocluster_core.shapes.kinds import KINDS, TRIANGLE
+from geocluster_core.shapes.kinds.contact import face_count, face_of
+from geocluster_core.shapes.metrics import L2, LINF, rank_of
+from geocluster_core.shapes.pairs.convex import Pair, extreme_of
+from geocluster_core.shapes.pairs.segments import Meeting, nearer
+from geocluster_core.shapes.vectors import Vector, add, length, read, scale, subtract
+
+TRIANGULAR = KINDS.index(TRIANGLE)
+MOST_STEPS, HALVINGS = 100, 60
+# Under L1 and L∞, a normal is taken this share of the way back from the outline.
+JUST_INSIDE = 1e-5
+
+
+@routine
+def offset_from(pieces: Pieces, piece: int, point: Vector, metric: int) -> Vector:
+    return offset(pieces, piece, point, metric)
+
+
+@routine
+def _is_held(pair: Pair, point: Vector) -> bool:
+    return holds(pair.second, pair.other, point)
+
+
+@kernel
+def _unit(vector: Vector) -> Vector:
+    return scale(vector, 1 / max(length(vector), 1e-300))
+
+
+@kernel
+def furthest(pieces: Pieces, piece: int, direction: Vector) -> Vector:
+    """On the piece's outline."""
+    return add(extreme_of(pieces, piece, direction), scale(_unit(direction), margin(pieces, piece)))
+
+
+@kernel
+def _crossing(pair: Pair, inside: Vector, outside: Vector) -> Vector:
+    for _ in range(HALVINGS):
+        middle = scale(add(inside, outside), 0.5)
+        inside, outside = (middle, outside) if _is_held(pair, middle) else (inside, middle)
+    return inside
+
+
+@kernel
+def _climb(pair: Pair, point: Vector, direction: Vector, shared: Vector) -> Meeting:
+    """Between outlines that are nearly parallel each step turns little, so steps double while they gain."""
+    best, tried, normal, stride = (math.inf, point), direction, direction, 0.5
+    for _ in range(MOST_STEPS):
+        if not _is_held(pair, point):
+            return 0.0, _crossing(pair, shared, point)
+        away = offset_from(pair.second, pair.other, point, pair.metric)
+        if rank_of(away, pair.metric) < best[0]:
+            best, direction, stride = (rank_of(away, pair.metric), point), tried, 2 * stride
+            if pair.metric != L2:
+                away = offset_from(pair.second, pair.other, subtract(point, scale(away, 1 - JUST_INSIDE)), L2)
+            normal = _unit(scale(away, -1.0))
+        elif stride > 1:
+            stride = max(stride / 4, 1.0)
+        else:
+            break
+        tried = _unit(add(direction, scale(subtract(normal, direction), stride)))
+        point = furthest(pair.first, pair.own, tried)
+    return best
+
+
+@routine
+def within_outline(pair: Pair, shared: Vector) -> Meeting:
+    """The second piece is hollow, and `shared` is in both if they are taken as solid."""
+    best, is_triangle = (math.inf, shared), pair.first.kinds[pair.own] == TRIANGULAR
+    for start in range(3 if is_triangle else face_count(shared)):
+        direction = _unit(face_of(start, LINF, shared)[0])
+        if is_triangle:
+            point = read(pair.first.geometry[pair.own], start * len(shared), shared)
+        else:
+            point = furthest(pair.first, pair.own, direction)
+        best = nearer(best, _climb(pair, point, direction, shared))
+        if best[0] == 0:
+            break
+    return best
