@@ -15,7 +15,7 @@ from geocluster_core.runtime.lane_type import INTEGERS, LANES, Lanes, lanes_for,
 
 
 class Rows(types.Type):  # type: ignore[misc]
-    """A row for each lane. It is indexed by a lone column."""
+    """A row for each lane. It is indexed by a lone column, and its `len` is the table's width."""
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
@@ -25,7 +25,12 @@ class Rows(types.Type):  # type: ignore[misc]
 @register_model(Rows)
 class _RowsModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Rows) -> None:
-        super().__init__(manager, kind, ir.ArrayType(manager.lookup(kind.dtype).get_data_type().as_pointer(), LANES))
+        starts = ir.ArrayType(manager.lookup(kind.dtype).get_data_type().as_pointer(), LANES)
+        super().__init__(manager, kind, ir.LiteralStructType([starts, cgutils.intp_t]))
+
+
+type_callable(len)(lambda _: lambda rows: types.intp if isinstance(rows, Rows) else None)
+lower_builtin(len, Rows)(lambda context, builder, signature, values: builder.extract_value(values[0], 1))
 
 
 def _item_of(source: Any, index: Any) -> Any:
@@ -46,7 +51,8 @@ def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[
     source, index = signature.args[:2]
     if isinstance(source, Rows):
         column = context.cast(builder, values[1], index, types.intp)
-        return [builder.gep(row, [column], inbounds=True) for row in cgutils.unpack_tuple(builder, values[0], LANES)]
+        starts = cgutils.unpack_tuple(builder, builder.extract_value(values[0], 0), LANES)
+        return [builder.gep(start, [column], inbounds=True) for start in starts]
     array = context.make_array(source)(context, builder, values[0])
     width = builder.extract_value(array.shape, 1) if source.ndim == 2 else cgutils.intp_t(1)
     return [builder.gep(array.data, [builder.mul(at, width)], inbounds=True) for at in unpacked(builder, values[1])]
@@ -57,7 +63,8 @@ def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[
 def _read(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     addresses, item = _addresses(context, builder, signature, values), signature.return_type
     if isinstance(item, Rows):
-        return cgutils.pack_array(builder, addresses)
+        width = builder.extract_value(context.make_array(signature.args[0])(context, builder, values[0]).shape, 1)
+        return cgutils.make_anonymous_struct(builder, [cgutils.pack_array(builder, addresses), width])
     stored = signature.args[0].dtype
     return packed(builder, [context.cast(builder, builder.load(at), stored, item.element) for at in addresses])
 
