@@ -25,6 +25,10 @@ FLAT = [
         {"type": "capsule", "a": [0, 0], "b": [8, 3], "radius": 1},
         shapely.LineString([[0, 0], [8, 3]]).buffer(1),
     ),
+    (
+        {"type": "cylinder", "a": [0, 0], "b": [8, 3], "radius": 1},
+        shapely.LineString([[0, 0], [8, 3]]).buffer(1, cap_style="flat"),
+    ),
 ]
 
 
@@ -69,6 +73,7 @@ def test_shapes_with_no_size_are_dots():
     [
         ({"type": "ball", "center": [1, 2, 3], "radius": 2}, 16 * np.pi),
         ({"type": "capsule", "a": [0, 0, 0], "b": [0, 3, 4], "radius": 1}, 14 * np.pi),
+        ({"type": "cylinder", "a": [0, 0, 0], "b": [0, 3, 4], "radius": 1}, 12 * np.pi),
         ({"type": "box", "center": [0, 0, 0], "size": [1, 2, 3], "rotation": [1, 2, 3, 4]}, 22),
     ],
 )
@@ -83,6 +88,24 @@ def test_a_geodesic_follows_its_curve_over_the_antimeridian():
     assert np.abs(corners[:, 0] - corners[:, 1]).max() < 1
     lengths = earth.inv(*corners[:, 0].T, *corners[:, 1].T)[2]
     assert lengths.sum() == pytest.approx(earth.inv(*start, *stop)[2], rel=1e-7)
+
+
+@pytest.mark.parametrize("hollow", [False, True])
+@pytest.mark.parametrize(
+    ("a", "b"), [((2, 41), (2, 41)), ((179.9, -20), (179.9, -20)), ((40, 89.8), (40, 89.8)), ((5, 50), (-3, 52))]
+)
+def test_capsules_on_the_earth_are_outlined_and_filled_unless_hollow(a, b, hollow):
+    records, earth = [{"type": "capsule", "a": a, "b": b, "radius": 5e4}], pyproj.Geod(ellps="WGS84")
+    dots, segments, triangles, _ = draw(
+        tree_of([*records, {"type": "point", "at": a}], hollow, crs=4326, edges="geodesic")
+    )
+    length, corners = earth.inv(*a, *b)[2], segments.corners
+    assert len(dots.corners) == 1
+    assert np.abs(corners[:, 0] - corners[:, 1]).max() < 20
+    assert earth.inv(*corners[:, 0].T, *corners[:, 1].T)[2].sum() == pytest.approx(2 * length + np.pi * 1e5, rel=0.01)
+    flat = shapely.segmentize(shapely.polygons(triangles.corners), 0.1)
+    covered = sum(abs(earth.geometry_area_perimeter(triangle)[0]) for triangle in flat)
+    assert covered == pytest.approx(0 if hollow else 1e5 * length + np.pi * 25e8, rel=0.01)
 
 
 def test_a_crowd_is_sampled_evenly_and_listed_by_row():

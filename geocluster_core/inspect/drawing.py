@@ -11,16 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geocluster_core.inspect.caps import marks_of_caps
 from geocluster_core.inspect.shading import shading
 from geocluster_core.runtime.arrays import Flags, Floats, Ints
 from geocluster_core.runtime.jit import compiled
 from geocluster_core.search.forest import Forest
 from geocluster_core.search.tree import Tree
-from geocluster_core.shapes.earth import places_of
+from geocluster_core.shapes.earth import on_earth, places_of
 from geocluster_core.shapes.extents import boxes_of, probe_like
 from geocluster_core.shapes.forms import Pieces, offset
 from geocluster_core.shapes.groups.solids import FACES
-from geocluster_core.shapes.kinds import ARC, BOX, CELL, FILL, KINDS, POINT, ROTATED_BOX, SEGMENT, TRIANGLE, fill
+from geocluster_core.shapes.kinds import ARC, BOX, CELL, FILL, KINDS, POINT, ROTATED_BOX, SEGMENT, TRIANGLE, cap, fill
 from geocluster_core.shapes.metrics import L2
 from geocluster_core.shapes.table import reordered
 from geocluster_core.shapes.vectors import Vector, read, write
@@ -71,7 +72,12 @@ def draw(forest: Forest, budget: int = 1_500_000) -> Drawing:
 
 
 def _marks_of(tree: Tree, chosen: Ints, probes: int) -> Iterator[Marks]:
-    dimensions = len(tree.frame.origin)
+    dimensions, geometry = len(tree.frame.origin), tree.pieces.geometry
+    if on_earth(tree.frame) and geometry.shape[1] > cap.RADIUS:
+        is_cap = (tree.pieces.kinds[chosen] == KINDS.index(ARC)) & (geometry[chosen, cap.RADIUS] > 0)
+        caps, chosen = chosen[is_cap], chosen[~is_cap]
+        for corners, owners in marks_of_caps(geometry[caps], probes) if len(caps) else ():
+            yield Marks(corners, tree.first_piece + caps[owners])
     for code in np.unique(tree.pieces.kinds[chosen]):
         alike = chosen[tree.pieces.kinds[chosen] == code]
         pieces = reordered(tree.pieces, alike)

@@ -1,5 +1,6 @@
 """Tables of boxes, balls and ellipses: a centre, and columns that give a size."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,13 +10,17 @@ from numpy.typing import NDArray
 
 from geocluster_core.errors import InputError
 from geocluster_core.io.columns import Position, find, listed, numbers
+from geocluster_core.shapes.checks import refuse
+from geocluster_core.shapes.crs import Crs
+from geocluster_core.shapes.records import Ball
 from geocluster_core.shapes.shape_set import ShapeSet
 
 ROTATIONS = {2: ("rotation",), 3: ("qx", "qy", "qz", "qw")}
+METRES = "m|met(re|er)s?"
 
 
 def sized_shapes(table: pa.Table, centre: Position, crs: str | None) -> tuple[ShapeSet, tuple[str, ...]] | None:
-    """The shapes and the columns that they took, or None if no column gives a size."""
+    """The shapes and the columns that they took, or None if no column gives a size. Degrees take only a radius."""
     dimensions = len(centre.names)
     used: list[str] = []
 
@@ -31,19 +36,32 @@ def sized_shapes(table: pa.Table, centre: Position, crs: str | None) -> tuple[Sh
         values = take(*ROTATIONS[dimensions])
         return values[:, 0] if values is not None and dimensions == 2 else values
 
-    centres = numbers(table, centre.names)
-    if (sizes := per_axis("size")) is not None:
+    centres, planar = numbers(table, centre.names), not centre.degrees
+    if planar and (sizes := per_axis("size")) is not None:
         shapes, nouns = ShapeSet.boxes(centres, sizes, rotations(), crs), ("rectangles", "boxes")
-    elif (radii := per_axis("radius")) is not None:
+    elif planar and (radii := per_axis("radius")) is not None:
         shapes, nouns = ShapeSet.ellipses(centres, radii, rotations(), crs), ("ellipses", "ellipsoids")
-    elif (sides := take("side")) is not None:
+    elif planar and (sides := take("side")) is not None:
         sizes = sides.repeat(dimensions, axis=1)
         shapes, nouns = ShapeSet.boxes(centres, sizes, rotations(), crs), ("squares", "cubes")
     elif (radii := take("radius")) is not None:
-        shapes, nouns = ShapeSet.balls(centres, radii[:, 0], crs), ("circles", "spheres")
+        shapes, nouns = _balls(centres, radii[:, 0], used[-1], crs), ("circles", "spheres")
     else:
         return None
     return replace(shapes, read_as=taken_from(nouns[dimensions - 2], used)), (*centre.names, *used)
+
+
+def _balls(centres: NDArray[np.float64], radii: NDArray[np.float64], column: str, crs: str | None) -> ShapeSet:
+    """A row with no centre is a null shape, as it is among points."""
+    unit = re.search(r"[(\[]\s*(.*?)\s*[)\]]", column)
+    if unit and Crs.parse(crs).on_earth and not re.fullmatch(METRES, unit[1], re.IGNORECASE):
+        raise InputError(f"a radius on the Earth is in metres, and the column {listed([column])} names another unit")
+    blank = np.isnan(centres[:, 0])
+    refuse(np.isnan(radii) & ~blank, np.arange(len(radii)), f"{listed([column])} is blank")
+    if not blank.any():
+        return ShapeSet.balls(centres, radii, crs)
+    rows = zip(blank, centres.tolist(), radii.tolist(), strict=True)
+    return ShapeSet.from_records([None if null else Ball(center, radius) for null, center, radius in rows], crs)
 
 
 def taken_from(noun: str, columns: Sequence[str]) -> str:

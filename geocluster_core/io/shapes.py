@@ -116,7 +116,7 @@ def _from_layer(layer: Layer, options: ReadOptions) -> ShapeSet:
         items, systems = geometries(table[used[0]])
         shapes = _from_geometries(items, crs or only_crs(systems), options.edges or layer.edges, options)
         shapes = replace(shapes, read_as=taken_from("geometries", used))
-    elif not (options.columns or position.degrees) and (sized := sized_shapes(table, position, crs)):
+    elif not options.columns and (sized := sized_shapes(table, position, crs)):
         shapes, used = sized
     else:
         shapes = replace(_from_coordinates(numbers(table, used), crs, options), read_as=taken_from("points", used))

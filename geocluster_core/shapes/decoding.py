@@ -1,5 +1,6 @@
 """From kept sources to records. The numbers may come from a file, so none is trusted."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def _require(sound: bool) -> None:
 
 def _record(name: str, numbers: Floats, layout: list[int], dimensions: int) -> Geometry:
     _require(not layout or name in ("polygon", "mesh", "collection"))
-    if name in ("box", "ellipse", "ball", "capsule"):
+    if name in ("box", "ellipse", "ball", "capsule", "cylinder", "rectangle"):
         return {"type": name} | _solid(name, numbers.tolist(), dimensions)
     _require(len(numbers) > 0 and len(numbers) % dimensions == 0)
     return _drawn(name, numbers.reshape(-1, dimensions).tolist(), layout)
@@ -41,7 +42,10 @@ def _solid(name: str, numbers: list[float], dimensions: int) -> Geometry:
     if name == "ball":
         _require(len(second) == 1 and second[0] >= 0)
         return {"center": first, "radius": second[0]}
-    if name == "capsule":
+    if name == "rectangle":
+        _require(len(second) == dimensions and not rest and all(map(operator.le, first, second)))
+        return {"low": first, "high": second}
+    if name in ("capsule", "cylinder"):
         _require(len(rest) == 1 and rest[0] >= 0)
         return {"a": first, "b": second, "radius": rest[0]}
     _require(len(second) == dimensions and min(second) >= 0 and len(rest) in (0, 1 if dimensions == 2 else 4))

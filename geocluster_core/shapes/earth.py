@@ -18,12 +18,26 @@ import numpy as np
 from geocluster_core.runtime.arrays import Floats
 from geocluster_core.runtime.jit import Function, chosen_by_type, compiled, kernel, routine
 from geocluster_core.runtime.lanes import select
-from geocluster_core.shapes.vectors import Vector, add, cross, length, perpendicular, scale, subtract, without, write
+from geocluster_core.shapes.vectors import (
+    Vector,
+    add,
+    cross,
+    dot,
+    either,
+    length,
+    perpendicular,
+    scale,
+    subtract,
+    without,
+    write,
+)
 
 EQUATOR = 6_378_137.0
 FLATTENING = 1 / 298.257223563
 SQUASH = 1 - FLATTENING
 MEAN_RADIUS = 6_371_008.8
+# The ground curves most tightly going north at the equator.
+LEAST_RADIUS = EQUATOR * SQUASH * SQUASH
 RADIANS = math.pi / 180
 
 NEAR = 1_500_000.0
@@ -120,6 +134,79 @@ def arc_over(chord: float) -> float:
 
 
 NEAR_EXCESS = arc_over(NEAR) - NEAR
+
+
+@kernel
+def chord_under(distance: float) -> float:
+    """The inverse of `arc_over`, by Newton's method."""
+    near = min(distance, NEAR + NEAR_EXCESS)
+    chord = min(near, NEAR)
+    for _ in range(3):
+        sine = chord * (0.5 / MEAN_RADIUS)
+        chord -= (arc_over(chord) - near) * math.sqrt(1 - sine * sine)
+    return chord + (distance - near)
+
+
+@kernel
+def _gradient(vector: Vector) -> Vector:
+    """The ground is where `dot(point, _gradient(point))` is the square of `EQUATOR`."""
+    return vector[0], vector[1], vector[2] * (1 / (SQUASH * SQUASH))
+
+
+@kernel
+def upward(point: Vector) -> Vector:
+    return scale(_gradient(point), 1 / length(_gradient(point)))
+
+
+@routine
+def heading_of(point: Vector, direction: Vector) -> Vector:
+    """The level unit vector at a point that is nearest to a direction in metres. If none is, any will do."""
+    up = upward(point)
+    left = cross(up, direction)
+    spare = cross(up, either(abs(up[2]) < 0.9, (0.0, 0.0, 1.0), (1.0, 0.0, 0.0)))
+    ahead = cross(either(dot(left, left) > 1e-16, left, spare), up)
+    return scale(ahead, 1 / length(ahead))
+
+
+@routine
+def travelled(start: Vector, heading: Vector, metres: float) -> Vector:
+    """The chord of a way over the ground, in the upright plane of a level unit vector.
+
+    The ground's curvature half-way gives the chord's length, and that gives how steeply it must dip to end on the
+    ground. Each depends slightly on the other, so they are found in turns.
+    """
+    gradient, up = _gradient(start), upward(start)
+    way, chord, level, size = heading, metres, dot(start, gradient), length(gradient)
+    for _ in range(3):
+        middle, bend = add(start, scale(way, chord / 2)), dot(way, _gradient(way))
+        normal = _gradient(middle)
+        # The square of half the angle that the way turns through.
+        turn = metres * metres * bend * bend * dot(middle, normal) / (4 * level * dot(normal, normal))
+        # The curvature's own second derivative adds 3 cm over 1,000 km.
+        tilt = normal[2] * normal[2] / dot(normal, normal) - way[2] * way[2]
+        turn *= 1 + 0.6 * turn * (1 / (SQUASH * SQUASH) - 1) * tilt
+        chord = metres * (1 - turn * (1 / 6 - turn * (1 / 120 - turn * (1 / 5040 - turn * (1 / 362880)))))
+        dip = chord * bend / (2 * size)
+        way = subtract(scale(heading, math.sqrt(max(1 - dip * dip, 0.0))), scale(up, dip))
+    return scale(way, chord)
+
+
+@kernel
+def toward(a: Vector, b: Vector, metres: float) -> Vector:
+    """The point of the ground so many metres from `a` on the way to `b`, or away from it if they are negative.
+
+    If `b` is `a` or its antipode, the way is some fixed one.
+    """
+    return add(a, travelled(a, heading_of(a, subtract(b, a)), metres))
+
+
+@kernel
+def degrees_within(latitude: float, metres: float) -> Vector:
+    """At most how far longitude and latitude change within some metres of a place. Around a pole, the first is 180."""
+    angle = metres / LEAST_RADIUS
+    if abs(latitude) + angle / RADIANS >= 90:
+        return 180.0, angle / RADIANS
+    return math.asin(min(math.sin(angle) / math.cos(latitude * RADIANS), 1.0)) / RADIANS, angle / RADIANS
 
 
 @kernel

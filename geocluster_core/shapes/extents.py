@@ -8,13 +8,13 @@ import numpy as np
 from geocluster_core.runtime.arrays import Floats
 from geocluster_core.runtime.direct import direct_for
 from geocluster_core.runtime.jit import compiled, kernel
-from geocluster_core.shapes.earth import EQUATOR, RADIANS, earth_only, locate, place_of
+from geocluster_core.shapes.earth import EQUATOR, RADIANS, degrees_within, earth_only, locate, place_of
 from geocluster_core.shapes.fills import fill_extent, is_fill
-from geocluster_core.shapes.forms import Pieces, support
+from geocluster_core.shapes.forms import Pieces, margin, support
 from geocluster_core.shapes.kinds.segment import ends
 from geocluster_core.shapes.measure import EarthProbe, Probe
 from geocluster_core.shapes.metrics import L2
-from geocluster_core.shapes.vectors import Vector, add, larger, scale, smaller, subtract, uniform, unit, write
+from geocluster_core.shapes.vectors import Vector, add, larger, read, scale, smaller, subtract, uniform, unit, write
 
 SOUTH_WEST, NORTH_EAST = (-180.0, -90.0), (180.0, 90.0)
 
@@ -63,13 +63,32 @@ def box_of(pieces: Pieces, piece: int, like: Probe) -> tuple[Vector, Vector]:
 
 @earth_only(planar=lambda like, pieces, piece, centre: (centre, centre))
 def _places_spanned(like: Probe, pieces: Pieces, piece: int, centre: Vector) -> tuple[Vector, Vector]:
-    """The low and high corners of an arc's ends, or of a fill. In the plane, points say as much."""
+    """The low and high corners of an arc's ends and its radius, or of a fill. In the plane, points say as much."""
     if is_fill(pieces, piece):
         first, last = fill_extent(pieces, piece, like.place)
         return larger(smaller(first, NORTH_EAST), SOUTH_WEST), larger(smaller(last, NORTH_EAST), SOUTH_WEST)
     a, b = ends(pieces.geometry[piece], like.point)
     first, last = (centre, centre) if a == b else (place_of(like, a), place_of(like, b))
-    return smaller(first, last), larger(first, last)
+    low, high, radius = smaller(first, last), larger(first, last), margin(pieces, piece)
+    if radius == 0:
+        return low, high
+    reach = degrees_within(max(-low[1], high[1]), radius)
+    low, high = subtract(low, reach), add(high, reach)
+    if low[0] < -180 or high[0] > 180 or high[0] - low[0] > 180:
+        low, high = (-180.0, low[1]), (180.0, high[1])
+    return larger(low, SOUTH_WEST), smaller(high, NORTH_EAST)
+
+
+@compiled
+def widened(boxes: Floats, radii: Floats) -> Floats:
+    """Boxes of places, shaped (2, count, 2), grown to hold all within so many metres. They may run off the map."""
+    grown = boxes.copy()
+    for box in range(len(radii)):
+        if radii[box] > 0:
+            reach = degrees_within(max(-boxes[0, box, 1], boxes[1, box, 1]), radii[box])
+            write(grown[0, box], subtract(read(boxes[0, box], 0, reach), reach))
+            write(grown[1, box], add(read(boxes[1, box], 0, reach), reach))
+    return grown
 
 
 @compiled

@@ -7,8 +7,8 @@ from geocluster_core.runtime.jit import kernel, routine
 from geocluster_core.runtime.lanes import all_of, any_of, each_lane, select
 from geocluster_core.shapes.earth import NEAR, OnEarth, arc_over, earth_only, far_chord, is_antipodal, on_earth
 from geocluster_core.shapes.fills import fill_holds, is_fill
-from geocluster_core.shapes.forms import Pieces, concavity, offset, outline_offset, rank_where, straight_rank
-from geocluster_core.shapes.kinds import segment
+from geocluster_core.shapes.forms import Pieces, concavity, margin, offset, outline_offset, rank_where, straight_rank
+from geocluster_core.shapes.kinds import arc, segment
 from geocluster_core.shapes.metrics import L2, dual_norm, norm_of, rank_of, to_norm
 from geocluster_core.shapes.vectors import Vector, add, either, scale, subtract, uniform, unit
 
@@ -59,10 +59,11 @@ def is_far(rank: float, probe: Probe) -> bool:
 @earth_only(planar=lambda probe, pieces, piece: 0.0, inline=False)
 def _far_rank(probe: Probe, pieces: Pieces, piece: int) -> float:
     point = probe.point
-    chord = far_chord(point, subtract(point, offset(pieces, piece, point, L2)))
+    chord = far_chord(point, subtract(point, arc.spine_offset(pieces.geometry[piece], point)))
     a, b = segment.ends(pieces.geometry[piece], point)
     if is_antipodal(point, a):
         chord = min(chord, far_chord(point, a), far_chord(point, b))
+    chord -= margin(pieces, piece)
     return chord * chord
 
 
@@ -80,7 +81,7 @@ def outline_rank(pieces: Pieces, piece: int, probe: Probe, wanted: bool) -> floa
     """The rank if the piece's shape were hollow. It takes no lanes."""
     if is_fill(pieces, piece):
         return math.inf
-    if on_earth(probe):
+    if on_earth(probe) and margin(pieces, piece) == 0:
         return rank(pieces, piece, probe, wanted)
     return rank_of(outline_offset(pieces, piece, probe.point, probe.metric), probe.metric)
 

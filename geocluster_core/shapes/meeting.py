@@ -9,16 +9,16 @@ from geocluster_core.runtime.arrays import Flags, Floats
 from geocluster_core.shapes import families
 from geocluster_core.shapes.crs import Crs
 from geocluster_core.shapes.earth import RADIANS, places_of
-from geocluster_core.shapes.extents import boxes_of, probe_like
+from geocluster_core.shapes.extents import boxes_of, probe_like, widened
 from geocluster_core.shapes.fills import are_fills
 from geocluster_core.shapes.forms import Pieces
-from geocluster_core.shapes.kinds import CAPSULE, CELL, ELLIPSE, FILL, KINDS, ROTATED_BOX, fill
+from geocluster_core.shapes.kinds import CAPSULE, CELL, CYLINDER, ELLIPSE, FILL, KINDS, ROTATED_BOX, cap, fill
 from geocluster_core.shapes.kinds.arc import BULGE
 
 Corner = Sequence[float] | Floats
 
 # The boxes of these kinds are rounded, by no more than this share of their coordinates.
-ROUNDED, ROUNDING = [KINDS.index(kind) for kind in (ROTATED_BOX, CAPSULE, ELLIPSE)], 1e-14
+ROUNDED, ROUNDING = [KINDS.index(kind) for kind in (ROTATED_BOX, CAPSULE, ELLIPSE, CYLINDER)], 1e-14
 # In degrees of latitude, a centimetre: more than an arc strays from its edge.
 STRAY = 1e-7
 
@@ -73,6 +73,8 @@ def _meeting_on_earth(pieces: Pieces, corners: Floats) -> Flags:
     (west, south), (east, north) = corners.tolist()
     boxes, arcs = fill_boxes(pieces, 2), ~are_fills(pieces.kinds)
     boxes[:, arcs] = _arc_boxes(pieces.geometry[arcs])
+    if pieces.geometry.shape[1] > cap.RADIUS:
+        boxes = widened(boxes, pieces.geometry[:, cap.RADIUS] * arcs)
     (left, bottom), (right, top) = boxes[0].T, boxes[1].T
     meets = (bottom - STRAY <= north) & (top + STRAY >= south)
     width = east - west if west <= east else (east - west) % 360

@@ -9,13 +9,17 @@ from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.shapes import checks, record_groups, records
 from geocluster_core.shapes.crs import Crs
 from geocluster_core.shapes.decoding import kept_records
+from geocluster_core.shapes.groups.caps import Caps
 from geocluster_core.shapes.groups.custom import CustomShapes
 from geocluster_core.shapes.groups.group import Globe, Group
 from geocluster_core.shapes.groups.paths import Paths
+from geocluster_core.shapes.groups.solids import Capsules
 from geocluster_core.shapes.sources import CODES, TYPES, Runs, Sources
 
 Groups = Sequence[tuple[Group, int]]
 ONLY_PATHS = "only points, lines and polygons can be reprojected"
+# The types whose last number is a radius.
+ROUND = [CODES["ball"], CODES["capsule"]]
 
 
 def placed(groups: Groups, sources: Sources, old: Crs, new: Crs, globe: Globe | None) -> tuple[Groups, Sources]:
@@ -33,6 +37,9 @@ def placed(groups: Groups, sources: Sources, old: Crs, new: Crs, globe: Globe | 
             if isinstance(group, Paths):
                 vertices = _reprojected(group.coordinates, group.rows, group.sizes, old, new)
                 moved.append((Paths.of(vertices, group.sizes, group.rows, group.polygons, globe), first))
+            elif globe and isinstance(group, Caps | Capsules):
+                ends = _reprojected(group.ends.reshape(-1, group.dimensions), group.rows, 2, old, new)
+                moved.append((Caps.of(ends.reshape(group.ends.shape), group.radii, group.rows, globe), first))
             else:
                 moved += [(flat, first) for flat in _flattened(group, first, sources, globe)]
         except InputError as error:
@@ -44,10 +51,13 @@ def placed(groups: Groups, sources: Sources, old: Crs, new: Crs, globe: Globe | 
 
 
 def _refuse_solids(groups: Groups, sources: Sources, old: Crs, new: Crs) -> None:
-    """Triangles and hulls in 3D may lose their heights and lie on the Earth, as their records may."""
-    faults = []
+    """Triangles and hulls in 3D may lose their heights and lie on the Earth, as their records may.
+
+    So may balls and capsules, unless their radii are in a map's units.
+    """
+    faults, stays_round = [], new.on_earth and (old.on_earth or old.name is None)
     for group, first in groups:
-        if isinstance(group, Paths) or not len(group.rows):
+        if isinstance(group, Paths) or not len(group.rows) or (stays_round and isinstance(group, Caps | Capsules)):
             continue
         codes = sources.codes[group.rows + first]
         wrong = np.flatnonzero(~np.isin(codes, [] if old.name else [CODES["triangle"], CODES["convex"]]))
@@ -73,7 +83,7 @@ def _flattened(group: Group, first: int, sources: Sources, globe: Globe | None) 
     return record_groups.to_groups(given, globe)[0]
 
 
-def _reprojected(vertices: Floats, rows: Ints, sizes: Ints, old: Crs, new: Crs) -> Floats:
+def _reprojected(vertices: Floats, rows: Ints, sizes: Ints | int, old: Crs, new: Crs) -> Floats:
     """`sizes` says how many of the vertices each of `rows` has."""
     if old.name is None or not len(vertices):
         return vertices
@@ -86,12 +96,20 @@ def _reprojected(vertices: Floats, rows: Ints, sizes: Ints, old: Crs, new: Crs) 
 
 
 def _moved_sources(sources: Sources, dimensions: int, old: Crs, new: Crs) -> Sources:
-    """Every number must be a coordinate."""
+    """Every number must be a coordinate, but for radii, which stay as they are."""
     if not len(sources.types):
         return sources
-    sizes, vertices = sources.numbers.sizes(len(sources)) // dimensions, sources.numbers.values.reshape(-1, dimensions)
+    totals, is_round, numbers = (
+        sources.numbers.sizes(len(sources)),
+        np.isin(sources.types, ROUND),
+        sources.numbers.values,
+    )
+    radii = totals.cumsum()[is_round] - 1
+    sizes, vertices = totals // dimensions, np.delete(numbers, radii).reshape(-1, dimensions)
     vertices = _reprojected(vertices, np.arange(len(sources)), sizes, old, new)[:, : 2 if new.on_earth else dimensions]
-    return Sources(len(sources), sources.types, Runs.of(sizes * vertices.shape[1], vertices.ravel()), sources.layouts)
+    sizes = sizes * vertices.shape[1]
+    numbers = np.insert(vertices.ravel(), sizes.cumsum()[is_round], numbers[radii])
+    return Sources(len(sources), sources.types, Runs.of(sizes + is_round, numbers), sources.layouts)
 
 
 def _with_points(sources: Sources, groups: Groups) -> Sources:

@@ -15,7 +15,7 @@ from geocluster_core.shapes.groups.group import Globe, Group
 from geocluster_core.shapes.groups.hulls import Hulls
 from geocluster_core.shapes.groups.meshes import Meshes, corners_of
 from geocluster_core.shapes.groups.paths import NO_POLYGON, Paths
-from geocluster_core.shapes.groups.solids import Boxes, Capsules, Ellipses, no_rotation
+from geocluster_core.shapes.groups.solids import Boxes, Ellipses, Rectangles, no_rotation
 from geocluster_core.shapes.records import (
     A_PLANE,
     Ball,
@@ -24,15 +24,18 @@ from geocluster_core.shapes.records import (
     Collection,
     Convex,
     Custom,
+    Cylinder,
     Mesh,
     Point,
     Polygon,
     Polyline,
     Record,
+    Rectangle,
     Segment,
     Triangle,
 )
 from geocluster_core.shapes.sources import CODES, Runs, Sources
+from geocluster_core.shapes.spined import spined
 
 Made = tuple[list[Group], Sources]
 RINGED = [CODES["polygon"], CODES["triangle"], CODES["convex"]]
@@ -40,7 +43,8 @@ RINGED = [CODES["polygon"], CODES["triangle"], CODES["convex"]]
 
 def to_groups(records: Sequence[Any], globe: Globe | None) -> Made:
     """`records` are each a `Record` or None, and are left as they are."""
-    dimensions = 2 if globe else next((len(p[0]) for record in records if record and (p := record.positions())), 2)
+    widths = (len(run[0]) for record in records if record for run in record.runs() if len(run))
+    dimensions = 2 if globe else next(widths, 2)
     if {Point}.issuperset(map(type, records)):
         at = [record.at for record in records]
         if globe or {dimensions}.issuperset(map(len, at)):
@@ -69,11 +73,11 @@ def _sorted(
     rows, sorts = [], defaultdict(list)
     for row, record in enumerate(records):
         for shape in record.members() if isinstance(record, Collection) else (record,):
-            if shape is None or not (positions := shape.positions()):
+            if shape is None or not (widths := _widths(shape)):
                 continue
-            if not globe and set(map(len, positions)) != {dimensions}:
+            if not globe and widths != {dimensions}:
                 raise InputError(f"has {5 - dimensions}D coordinates among {dimensions}D ones", row)
-            if globe and type(shape) not in drawn:
+            if globe and type(shape) not in drawn and type(shape) not in (Ball, Capsule):
                 raise InputError(f"a {type(shape).__name__.lower()} needs {A_PLANE}", row)
             sorts[Polyline if type(shape) in drawn else type(shape)].append(len(shapes))
             shapes.append(shape)
@@ -81,8 +85,18 @@ def _sorted(
     return shapes, np.array(rows, np.int64), sorts
 
 
-def _array(positions: Sequence[list[float]], dimensions: int) -> Floats:
+def _widths(shape: Record) -> set[int]:
+    """How many numbers its positions have."""
+    widths: set[int] = set()
+    for run in shape.runs():
+        widths.update(map(len, run[:1] if isinstance(run, np.ndarray) else run))
+    return widths
+
+
+def _array(positions: Sequence[list[float]] | Floats, dimensions: int) -> Floats:
     """Coordinates past `dimensions` are heights on the Earth, and are dropped."""
+    if isinstance(positions, np.ndarray):
+        return np.ascontiguousarray(positions[:, :dimensions]).reshape(-1, dimensions)
     if not {dimensions}.issuperset(map(len, positions)):
         positions = [position[:dimensions] for position in positions]
     return np.fromiter(chain.from_iterable(positions), np.float64, len(positions) * dimensions).reshape(-1, dimensions)
@@ -103,7 +117,7 @@ def _of_sort(sort: type, records: list[Any], rows: Ints, dimensions: int, globe:
         clouds = [_array(record.points, dimensions) for record in records]
         codes, sizes = np.full(len(rows), CODES["convex"]), np.array(list(map(len, clouds)))
         return [Hulls(clouds, rows)], keeping.of_paths(codes, np.concatenate(clouds), sizes, np.arange(len(rows)))
-    return _regular(sort, records, rows, dimensions)
+    return _regular(sort, records, rows, dimensions, globe)
 
 
 def _custom(records: list[Custom], rows: Ints) -> list[Group]:
@@ -118,18 +132,19 @@ def _custom(records: list[Custom], rows: Ints) -> list[Group]:
     return groups
 
 
-def _regular(sort: type, records: list[Any], rows: Ints, dimensions: int) -> Made:
+def _regular(sort: type, records: list[Any], rows: Ints, dimensions: int, globe: Globe | None) -> Made:
     """Records that all have the same number of positions."""
     flat = _array([position for record in records for position in record.positions()], dimensions)
     name, positions = sort.__name__.lower(), flat.reshape(len(rows), -1, dimensions)
     if sort is Triangle:
         return [Meshes(positions, rows, encloses=False)], Sources.alike(name, flat.reshape(len(rows), -1))
-    first, second = positions[:, 0], positions[:, 1]
-    if sort in (Ball, Capsule):
+    if sort is Rectangle:
+        return [Rectangles(positions, rows)], Sources.alike(name, flat.reshape(len(rows), -1))
+    if sort in (Ball, Capsule, Cylinder):
         radii = np.array([record.radius for record in records], np.float64)
-        given = np.column_stack([first, radii] if sort is Ball else [first, second, radii])
-        return [Capsules(first, second, radii, rows)], Sources.alike(name, given)
-    upright = no_rotation(dimensions)
+        around, sources = spined(name, positions, radii, rows, globe)
+        return [around], sources
+    first, second, upright = positions[:, 0], positions[:, 1], no_rotation(dimensions)
     rotations = [upright if record.rotation is None else record.rotation for record in records]
     wrong = np.array([type(rotation) is not type(upright) for rotation in rotations])
     checks.refuse(wrong, rows, "a rotation is degrees in 2D and a quaternion [x, y, z, w] in 3D")
@@ -159,10 +174,13 @@ def _runs(records: list[Record], dimensions: int) -> tuple[Floats, Ints, Ints]:
     runs: list[Sequence[list[float]]] = []
     counts = []
     for record in records:
-        own = record.rings if isinstance(record, Polygon) else (record.positions(),)
+        own = record.runs()
         runs += own
         counts.append(len(own))
-    vertices = _array(list(chain.from_iterable(runs)), dimensions)
+    if np.ndarray in map(type, runs):
+        vertices = np.concatenate([_array(run, dimensions) for run in runs])
+    else:
+        vertices = _array(list(chain.from_iterable(runs)), dimensions)
     return vertices, np.array(list(map(len, runs))), np.arange(len(records)).repeat(counts)
 
 

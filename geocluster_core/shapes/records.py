@@ -8,7 +8,7 @@ import msgspec
 
 from geocluster_core.errors import InputError
 from geocluster_core.options import plain
-from geocluster_core.shapes import families
+from geocluster_core.shapes import array_records, families
 
 Position = Annotated[list[float], msgspec.Meta(min_length=2, max_length=3)]
 A_PLANE = 'a planar crs, not degrees or Mercator; `crs="planar"` keeps the units of the coordinates'
@@ -22,6 +22,10 @@ class Record(msgspec.Struct, tag=str.lower, kw_only=True, forbid_unknown_fields=
     def positions(self) -> Sequence[list[float]]:
         """Every list in the record that has one number for each dimension."""
         raise NotImplementedError
+
+    def runs(self) -> Sequence[Sequence[list[float]]]:
+        """The positions, in the lists that hold them. `parse` may leave such a list as an array of float64."""
+        return (self.positions(),)
 
 
 class Point(Record):
@@ -41,6 +45,10 @@ class Segment(Record):
 
 class Capsule(Segment):
     radius: float
+
+
+class Cylinder(Capsule):
+    pass
 
 
 class Polyline(Record):
@@ -64,6 +72,9 @@ class Polygon(Record):
     def positions(self) -> Sequence[list[float]]:
         return list(chain.from_iterable(self.rings))
 
+    def runs(self) -> Sequence[Sequence[list[float]]]:
+        return self.rings
+
 
 class Box(Record):
     center: Position
@@ -72,6 +83,14 @@ class Box(Record):
 
     def positions(self) -> Sequence[list[float]]:
         return [self.center, self.size]
+
+
+class Rectangle(Record):
+    low: Position
+    high: Position
+
+    def positions(self) -> Sequence[list[float]]:
+        return [self.low, self.high]
 
 
 class Ellipse(Record):
@@ -151,7 +170,10 @@ class Collection(Record):
         return [RECORD_OF_PART[type(part)](**msgspec.structs.asdict(part)) for part in self.parts]
 
     def positions(self) -> Sequence[list[float]]:
-        return [position for member in self.members() for position in member.positions()]
+        return list(chain.from_iterable(self.runs()))
+
+    def runs(self) -> Sequence[Sequence[list[float]]]:
+        return [run for member in self.members() for run in member.runs()]
 
 
 AnyRecord = (
@@ -161,9 +183,11 @@ AnyRecord = (
     | Polyline
     | Polygon
     | Box
+    | Rectangle
     | Ball
     | Ellipse
     | Capsule
+    | Cylinder
     | Convex
     | Triangle
     | Mesh
@@ -203,11 +227,14 @@ def parse_each(records: Sequence[Any]) -> list[Record | None]:
 
 def _parsed(record: Any, row: int) -> Record | None:
     try:
-        value = msgspec.to_builtins(record, enc_hook=plain)
+        rest, arrays = array_records.lifted(record)
+        value = msgspec.to_builtins(rest, enc_hook=plain)
         parts = value.get("parts") if isinstance(value, dict) else None
         for each in (value, *(parts if isinstance(parts, list | tuple) else ())):
             if isinstance(each, dict) and isinstance(each.get("type"), str):
                 each["type"] = each["type"].lower()
-        return msgspec.convert({"record": value}, _Row).record
+        parsed = msgspec.convert({"record": value}, _Row).record
     except (msgspec.ValidationError, TypeError, OverflowError) as error:
         raise InputError(str(error).replace(" - at `$.record`", "").replace(" - at `$.record.", " at `"), row) from None
+    array_records.put_back(parsed, arrays)
+    return parsed

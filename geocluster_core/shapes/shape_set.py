@@ -15,13 +15,15 @@ from geocluster_core.shapes import geometries as from_geometries
 from geocluster_core.shapes import records as shape_records
 from geocluster_core.shapes.crs import Crs
 from geocluster_core.shapes.families import Family
+from geocluster_core.shapes.groups.caps import Caps
 from geocluster_core.shapes.groups.custom import CustomShapes
 from geocluster_core.shapes.groups.group import Globe, Group
 from geocluster_core.shapes.groups.meshes import Meshes, corners_of
 from geocluster_core.shapes.groups.paths import NO_POLYGON, Paths
-from geocluster_core.shapes.groups.solids import Boxes, Capsules, Ellipses, no_rotation
+from geocluster_core.shapes.groups.solids import Boxes, Ellipses, Rectangles, no_rotation
 from geocluster_core.shapes.labels import Id, Properties
 from geocluster_core.shapes.sources import CODES, Sources
+from geocluster_core.shapes.spined import spined
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ class ShapeSet:
     @property
     def edges(self) -> Edges | None:
         """What the shapes on the Earth were made with. If sets that differ were joined, the first that says."""
-        globes = (group.globe for group, _ in self.groups if isinstance(group, Paths))
+        globes = (group.globe for group, _ in self.groups if isinstance(group, Paths | Caps))
         return next((globe.edges for globe in globes if globe and globe.edges), None)
 
     @classmethod
@@ -121,8 +123,7 @@ class ShapeSet:
 
     @classmethod
     def segments(cls, a: Any, b: Any, crs: Any = None, edges: Edges | None = None) -> Self:
-        starts = checks.vectors(a, "a")
-        ends, system = np.stack([starts, checks.one_each(b, starts.shape, "b")], axis=1), Crs.parse(crs)
+        ends, system = _pairs(a, b, "a", "b"), Crs.parse(crs)
         count, _, dimensions = ends.shape
         columns = np.full(count, 2), np.arange(count), np.full(count, NO_POLYGON)
         paths = Paths.of(ends.reshape(-1, dimensions), *columns, _globe(system, edges))
@@ -132,6 +133,14 @@ class ShapeSet:
     def boxes(cls, centers: Any, sizes: Any, rotations: Any = None, crs: Any = None) -> Self:
         """`sizes` are full side lengths. `rotations` are degrees in 2D, quaternions [x, y, z, w] in 3D."""
         return cls._posed(Boxes, centers, sizes, rotations, crs)
+
+    @classmethod
+    def rectangles(cls, low: Any, high: Any, crs: Any = None) -> Self:
+        """Boxes along the axes, in 2D or 3D, with exactly these lowest and highest corners."""
+        corners = _pairs(low, high, "low", "high")
+        count, _, dimensions = corners.shape
+        group = Rectangles(corners, np.arange(count))
+        return cls._of(Sources.alike("rectangle", corners.reshape(count, 2 * dimensions)), _planar(crs), group)
 
     @classmethod
     def ellipses(cls, centers: Any, radii: Any, rotations: Any = None, crs: Any = None) -> Self:
@@ -152,10 +161,25 @@ class ShapeSet:
 
     @classmethod
     def balls(cls, centers: Any, radii: Any, crs: Any = None) -> Self:
-        centers = checks.vectors(centers, "centers")
-        count = len(centers)
-        group = Capsules(centers, centers, checks.one_each(radii, (count,), "radii"), np.arange(count))
-        return cls._of(Sources.alike("ball", np.column_stack([centers, group.radii])), _planar(crs), group)
+        """Discs or spheres. On the Earth they are circles, and `radii` are metres on the ground."""
+        ends = checks.vectors(centers, "centers")[:, None].repeat(2, axis=1)
+        return cls._spined("ball", ends, radii, Crs.parse(crs), None)
+
+    @classmethod
+    def capsules(cls, a: Any, b: Any, radii: Any, crs: Any = None, edges: Edges | None = None) -> Self:
+        """All within `radii` of the segments from `a` to `b`. On the Earth those are metres on the ground."""
+        return cls._spined("capsule", _pairs(a, b, "a", "b"), radii, Crs.parse(crs), edges)
+
+    @classmethod
+    def cylinders(cls, a: Any, b: Any, radii: Any, crs: Any = None) -> Self:
+        """With flat caps, whose centres are `a` and `b`. In 2D each is the rectangle that it covers."""
+        return cls._spined("cylinder", _pairs(a, b, "a", "b"), radii, _planar(crs), None)
+
+    @classmethod
+    def _spined(cls, name: str, ends: Floats, radii: Any, system: Crs, edges: Edges | None) -> Self:
+        rows = np.arange(len(ends))
+        group, sources = spined(name, ends, checks.one_each(radii, rows.shape, "radii"), rows, _globe(system, edges))
+        return cls._of(sources, system, group)
 
     @classmethod
     def custom(cls, family: Family, parameters: Any, crs: Any = None) -> Self:
@@ -202,6 +226,12 @@ class ShapeSet:
         return replace(self, groups=groups, system=system, sources=sources)
 
 
+def _pairs(first: Any, second: Any, first_name: str, second_name: str) -> Floats:
+    """Shaped (count, 2, dimensions)."""
+    vectors = checks.vectors(first, first_name)
+    return np.stack([vectors, checks.one_each(second, vectors.shape, second_name)], axis=1)
+
+
 def _properties(records: Sequence[shape_records.Record | None]) -> Properties:
     given = [None if record is None else record.properties for record in records]
     try:
@@ -232,5 +262,5 @@ def _globe(system: Crs, edges: Edges | None) -> Globe | None:
 def _planar(crs: Any) -> Crs:
     system = Crs.parse(crs)
     if system.on_earth:
-        raise InputError(f"boxes, balls, ellipses and families need {shape_records.A_PLANE}")
+        raise InputError(f"boxes, rectangles, ellipses, cylinders and families need {shape_records.A_PLANE}")
     return system

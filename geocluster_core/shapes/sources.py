@@ -8,7 +8,8 @@ A row has a type, a run of float64 *numbers*, and a run of integers, its *layout
 | polygon | The vertices | Each ring's number of vertices |
 | mesh | The vertices | The faces |
 | box, ellipse | The centre, the sizes, and the rotation if one was given | |
-| ball, capsule | The centre or the ends, then the radius | |
+| ball, capsule, cylinder | The centre or the ends, then the radius | |
+| rectangle | The low corner, then the high | |
 | collection | Its parts' vertices | For each part: its type, its number of vertices, its layout's length, its layout |
 """
 
@@ -35,6 +36,8 @@ TYPES = (
     "ball",
     "capsule",
     "collection",
+    "cylinder",
+    "rectangle",
 )
 CODES = {name: code for code, name in enumerate(TYPES)}
 NOT_KEPT = 0

@@ -13,7 +13,7 @@ from geocluster_core.search.proof import INSIDE, Proof
 from geocluster_core.search.tree import LEAF, LINKS, MAX_DEPTH, NODE, START, UNITS, WIDTH, Frame, Tree
 from geocluster_core.shapes import families
 from geocluster_core.shapes.forms import Arcs, Pieces
-from geocluster_core.shapes.kinds import CELL, FAMILY, FILL, KINDS, cell, fill
+from geocluster_core.shapes.kinds import CELL, CYLINDER, FAMILY, FILL, KINDS, cap, cell, fill
 from geocluster_core.shapes.metrics import METRICS
 from geocluster_core.shapes.rims import NO_RIMS, Rims
 from geocluster_core.shapes.table import COLUMNS, kinds_among
@@ -85,7 +85,9 @@ def _check_pieces(pieces: Pieces, info: IndexInfo, axes: int) -> None:
         "kinds",
     )
     widths = [kind.width(axes) for kind in present] + [fill.width(info.dimensions)] * (FILL in pieces.kinds)
+    widths += [cap.WIDTH] * (info.on_earth and width > cap.RADIUS)
     require(max(widths, default=0) <= width, "pieces")
+    require(info.dimensions == 3 or CYLINDER not in present, "kinds")
     if len(records := pieces.along[pieces.kinds == CELL]):
         require(info.dimensions == 2 and width >= cell.WIDTH and _records_are_sound(pieces.rings, records), "cells")
 

@@ -38,6 +38,10 @@ def _flat(corners):
 
 
 def _hull(record):
+    if record["type"] == "cylinder":
+        a, b = _spine(record)
+        aside = record["radius"] * np.linalg.svd((b - a)[None])[2][1]
+        return ConvexHull([a + aside, a - aside, b + aside, b - aside])
     if record["type"] == "box":
         signs = np.indices((2,) * len(record["size"])).reshape(len(record["size"]), -1).T - 0.5
         return ConvexHull(record["center"] + (signs * record["size"]) @ _matrix(record).T)
@@ -45,8 +49,8 @@ def _hull(record):
 
 
 def _is_hull(record):
-    flat = len((record.get("points") or record.get("vertices") or [[]])[0]) == 2
-    return record["type"] in ("box", "convex") or (record["type"] in ("triangle", "mesh") and flat)
+    flat = len((record.get("points") or record.get("vertices") or [record.get("a", [])])[0]) == 2
+    return record["type"] in ("box", "convex") or (record["type"] in ("triangle", "mesh", "cylinder") and flat)
 
 
 def _spine(record):
@@ -62,7 +66,7 @@ def outline(record):
     if kind == "ellipse":
         axes = (_matrix(record) * record["radii"]).T
         return [lambda u, v: record["center"] + _sphere(u, v, len(axes)) @ axes]
-    if kind in ("ball", "capsule"):
+    if kind in ("ball", "capsule", "cylinder"):
         (a, b), radius = _spine(record), record["radius"]
         frame = np.linalg.svd((b - a)[None])[2]
 
@@ -72,6 +76,8 @@ def outline(record):
             return _sphere(u, u, 2) @ frame[1:] if len(a) == 3 else np.where(u < 0.5, -1, 1)[..., None] * frame[1]
 
         def cap(end, pole):
+            if kind == "cylinder":
+                return lambda u, v: end + radius * v[..., None] * around(u)
             return lambda u, v: (
                 end + radius * (np.cos(v * np.pi / 2)[..., None] * around(u) + np.sin(v * np.pi / 2)[..., None] * pole)
             )
@@ -101,6 +107,10 @@ def contains(record, points):
         a, b = _spine(record)
         spine = np.linspace(a, b, 2000)
         return np.linalg.norm(points[:, None] - spine, axis=2).min(axis=1) < record["radius"]
+    if record["type"] == "cylinder":
+        a, b = _spine(record)
+        ways = (points - a) @ (b - a) / ((b - a) @ (b - a))
+        return (abs(ways - 0.5) < 0.5) & (np.linalg.norm(points - a - np.outer(ways, b - a), axis=1) < record["radius"])
     if _is_hull(record) or record["type"] == "mesh":
         planes = (_hull(record) if _is_hull(record) else ConvexHull(record["vertices"])).equations
         return (points @ planes[:, :-1].T + planes[:, -1] < 0).all(axis=1)

@@ -11,7 +11,7 @@ from geocluster_core.search.tree import probe_at
 from geocluster_core.shapes import metrics
 from geocluster_core.shapes.measure import distance_at, rank
 
-TYPES = ["point", "segment", "polyline", "box", "ball", "ellipse", "capsule", "convex", "triangle", "mesh"]
+TYPES = ["point", "segment", "polyline", "box", "ball", "ellipse", "capsule", "cylinder", "convex", "triangle", "mesh"]
 METRICS = ["l2", "l1", "linf"]
 TETRAHEDRON = [[0, 2, 1], [0, 1, 3], [1, 2, 3], [0, 3, 2]]
 
@@ -33,6 +33,10 @@ def record(kind, random, centre, size=1.0, lattice=False):
     def extent(*count):
         return snapped(size * random.uniform(0.3, 2, count)).tolist()
 
+    def cylinder():
+        a, b = near(), near()
+        return {"a": a, "b": b, "radius": 0.0 if a == b else extent()}
+
     turn = {} if lattice else {"rotation": random.uniform(0, 360) if axes == 2 else random.normal(size=4).tolist()}
     if kind == "polygon":
         angles = np.linspace(0, 2 * np.pi, 7, endpoint=False)
@@ -47,6 +51,7 @@ def record(kind, random, centre, size=1.0, lattice=False):
             "ball": lambda: {"center": near(), "radius": extent()},
             "ellipse": lambda: {"center": near(), "radii": extent(axes), **turn},
             "capsule": lambda: {"a": near(), "b": near(), "radius": extent()},
+            "cylinder": cylinder,
             "convex": lambda: {"points": near(7)},
             "triangle": lambda: {"points": near(3)},
             "mesh": lambda: {"vertices": near(4), "faces": TETRAHEDRON if axes == 3 else TETRAHEDRON[:1]},

@@ -135,7 +135,7 @@ def test_points_in_another_crs_are_reprojected():
     [
         ({"type": "point", "at": [376028, 4704687]}, 'row 0: .* cannot be degrees.*crs="planar"'),
         ({"type": "segment", "a": [179, 0], "b": [-179, 0]}, 'row 0: .* 180 degrees.*edges="geodesic"'),
-        ({"type": "ball", "center": [0, 0], "radius": 1}, "row 0: a ball needs a planar crs"),
+        ({"type": "box", "center": [0, 0], "size": [1, 1]}, "row 0: a box needs a planar crs"),
     ],
 )
 def test_what_cannot_be_geographic_is_refused(record, message):

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 from pathlib import Path
 
 import msgspec
@@ -128,11 +129,12 @@ def test_every_type_is_recovered_with_the_same_distances(dimensions, hollow):
     for given, found in zip(records, recover(Shapes.from_records(records), hollow), strict=True):
         centre = np.mean(structs.parse([given])[0].positions()[0:1], axis=0)
         points = centre + random.normal(0, 1, (4, dimensions))
-        if hollow and given["type"] == "box":
+        if hollow and found["type"] == "mesh" and given["type"] in ("box", "cylinder"):
             # The oracle measures only the first face of a flat mesh.
             surface = trimesh.Trimesh(np.pad(found["vertices"], ((0, 0), (0, 3 - dimensions))), found["faces"])
             measure = surface.area if dimensions == 2 else abs(surface.volume)
-            assert measure == pytest.approx(np.prod(given["size"]))
+            size = given.get("size") or (2 * given["radius"], math.dist(given["a"], given["b"]))
+            assert measure == pytest.approx(np.prod(size))
             found = {"type": "convex", "points": found["vertices"]}
         assert oracle.to_outline(found, points) == pytest.approx(oracle.to_outline(given, points), abs=1e-6), given
         assert np.array_equal(oracle.contains(found, points), oracle.contains(given, points)), given
@@ -148,6 +150,11 @@ def test_constructors_keep_what_they_were_given():
         (Shapes.boxes([a], [b]), {"type": "box", "center": a, "size": b}),
         (Shapes.ellipses([a], [b], 400), {"type": "ellipse", "center": a, "radii": b, "rotation": 400}),
         (Shapes.balls([a], 2), {"type": "ball", "center": a, "radius": 2}),
+        (Shapes.balls([[*a, 9]], 2, 4326), {"type": "ball", "center": a, "radius": 2}),
+        (Shapes.capsules([b], [a], 2), {"type": "capsule", "a": b, "b": a, "radius": 2}),
+        (Shapes.capsules([b], [a], 2, 3857), {"type": "capsule", "a": b, "b": a, "radius": 2}),
+        (Shapes.cylinders([b], [a], 2), {"type": "cylinder", "a": b, "b": a, "radius": 2}),
+        (Shapes.rectangles([a], [b]), {"type": "rectangle", "low": a, "high": b}),
         (Shapes.mesh(mesh["vertices"], mesh["faces"]), mesh),
         (Shapes.custom(write.hoop, [[0, 0, 5]]), {"type": "custom", "family": "old_hoop", "parameters": [0, 0, 5]}),
     ]
@@ -246,10 +253,11 @@ def test_polygons_at_the_seams_of_the_map_are_recovered(wkt, edges, inside, outs
 
 def test_damaged_sources_raise_only_their_own_errors():
     records = [*plain(scenes.scatter(scenes.types_in(2), 2, 12)), *DRAWN]
+    records.append({"type": "rectangle", "low": [1, 2], "high": [3, 4]})
     arrays, random, refused = Shapes.from_records(records).sources.arrays(), np.random.default_rng(0), 0
     for name in [*arrays] * 60:
         damaged = arrays[name].copy()
-        damaged[random.integers(len(damaged))] = np.nan if name == "source numbers" else random.integers(14)
+        damaged[random.integers(len(damaged))] = np.nan if name == "source numbers" else random.integers(16)
         try:
             sources = Sources.from_arrays(len(records), arrays | {name: damaged})
         except ValueError:
@@ -327,7 +335,10 @@ def test_shapes_with_no_crs_are_taken_to_be_in_the_system():
 @pytest.mark.parametrize(
     ("shapes", "crs", "message"),
     [
-        (Shapes.concat([Shapes.points([[0, 0]]), Shapes.balls([[0, 0]], 1)]), 4326, "row 1: a ball needs a planar"),
+        (Shapes.concat([Shapes.points([[0, 0]]), Shapes.boxes([[0, 0]], 1)]), 4326, "row 1: a box needs a planar"),
+        (Shapes.cylinders([[0, 0]], [1, 1], 1), 4326, "row 0: a cylinder needs a planar"),
+        (Shapes.balls([[0, 0]], 1, 32631), 4326, "row 0: a ball in EPSG:32631 cannot go into"),
+        (Shapes.balls([[0, 0]], 1, 4326), 32631, "row 0: a ball in EPSG:4326 cannot go into"),
         (Shapes.concat([Shapes.points([[0, 0]]), Shapes.points([[0, 99]])]), 4326, "row 1: .* cannot be degrees"),
         (Shapes.segments([[-170, 0]], [[170, 0]]), 4326, "row 0: an edge spans"),
         (Shapes.boxes([[0, 0]], 1, crs=32631), 32632, "row 0: a box in EPSG:32631 .* only points, lines and polygons"),

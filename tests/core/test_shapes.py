@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import shapely
+import torch
 import trimesh
 
 from geocluster_core import Index, InputError, Shapes
@@ -23,6 +24,18 @@ POINT = {"type": "point", "at": [0, 0]}
         ({"type": "blob"}, "'blob'"),
         ({"type": "ball", "center": [0, 0]}, "missing required field `radius`"),
         ({"type": "ball", "center": [0, 0], "radius": -1}, "the radius is negative"),
+        ({"type": "cylinder", "a": [1, 2], "b": [1, 2], "radius": 1}, "has no axis"),
+        ({"type": "cylinder", "a": [1, 2], "b": [1, 3], "radius": -1}, "the radius is negative"),
+        ({"type": "rectangle", "low": [0, 2], "high": [1, 1]}, "`low` is above `high`"),
+        ({"type": "mesh", "vertices": np.eye(3, 2), "faces": np.array([[0, 1, 3]])}, "face 0 names vertex 3"),
+        ({"type": "mesh", "vertices": np.eye(3, 2), "faces": np.array([[0, 1, 1.5]])}, "Expected `int`"),
+        ({"type": "mesh", "vertices": np.eye(3, 2), "faces": np.array([[0, 1]])}, "length 3"),
+        ({"type": "mesh", "vertices": np.eye(3), "faces": np.array([[0, 1, 2]])}, "has 3D coordinates"),
+        ({"type": "mesh", "vertices": np.eye(3, 2)}, "missing required field `faces`"),
+        ({"type": "polyline", "points": np.eye(4)}, "length <= 3"),
+        ({"type": "polyline", "points": np.eye(2, dtype=bool)}, "got `bool`"),
+        ({"type": "polyline", "points": np.ma.masked_equal(np.eye(2), 0)}, "got `null`"),
+        ({"type": "polygon", "rings": [np.full((3, 2), np.nan)]}, "a coordinate is NaN"),
         ({"type": "box", "center": [0, 0], "size": [1, -1]}, "size or radius is negative"),
         ({"type": "box", "center": [0, 0], "size": [1, 1], "rotation": [0, 0, 0, 1]}, "degrees in 2D"),
         ({"type": "mesh", "vertices": [[0, 0], [1, 1]], "faces": [[0, 1, 2]]}, "face 0 names vertex 2"),
@@ -65,6 +78,49 @@ def test_array_constructors_equal_records():
     np.testing.assert_array_equal(found.distances, expected.distances)
     assert made.ids[8:] == [None, "a", "b", "c"]
     assert made.properties == {"n": [None] * 9 + [1, 2, 3]}
+
+
+@pytest.mark.parametrize("hollow", [False, True])
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_rectangles_keep_their_corners_exactly(dimensions, hollow):
+    random = np.random.default_rng(0)
+    low = random.normal(0, 100, (40, dimensions))
+    high = low + random.uniform(0, 2, low.shape)
+    index = Index.build(Shapes.rectangles(low, high), hollow=hollow, effort="quick")
+    for each in (index, index.edited(put=index.get(range(40)))):
+        assert not each.query(np.concatenate([low, high])).distances.any()
+        assert each.query(np.nextafter([low, high], [[[-np.inf]], [[np.inf]]]).reshape(80, -1)).distances.all()
+    with pytest.raises(InputError, match="row 1: `low` is above `high`"):
+        Shapes.rectangles([[0, 0], [0, 2]], [1, 1])
+
+
+@pytest.mark.parametrize("crs", [None, 4326])
+@pytest.mark.parametrize("as_array", [np.array, np.asfortranarray, torch.tensor])
+def test_arrays_in_records_are_read_as_lists_are_but_not_number_by_number(as_array, crs, monkeypatch):
+    def records(array):
+        ring, hole = [[0, 0], [8, 0], [0, 8]], [[1.5, 1], [2, 1], [1, 2]]
+        mesh = {"type": "Mesh", "vertices": array(hole), "faces": array([[2, 0, 1]])}
+        line = {"type": "polyline", "points": array([[1, 2, 3], [4, 5, 6]] if crs else ring)}
+        flat = [
+            {"type": "polygon", "rings": [array(ring), array(hole)]},
+            {"type": "polygon", "rings": array([ring, hole])},
+            {"type": "convex", "points": array(ring)},
+            {"type": "polyline", "points": hole},
+        ]
+        return [*flat, None, line, {"type": "collection", "parts": [POINT, line]}] + (
+            [] if crs else [mesh, {"type": "collection", "parts": [mesh]}]
+        )
+
+    def as_lists(value):
+        raise AssertionError("an array was turned into lists")
+
+    expected, given = build(records(list), crs, effort="quick"), records(as_array)
+    monkeypatch.setattr("geocluster_core.shapes.records.plain", as_lists)
+    shapes = Shapes.from_records(given, crs)
+    given[0]["rings"][0][:] = 0
+    found, points = Index.build(shapes, effort="quick"), np.random.default_rng(0).uniform(-2, 9, (20, 2))
+    assert found.get(range(len(given))) == expected.get(range(len(given)))
+    np.testing.assert_array_equal(found.query(points, k=9).distances, expected.query(points, k=9).distances)
 
 
 def test_null_and_empty_geometries_keep_their_rows_and_never_match():

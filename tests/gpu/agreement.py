@@ -126,12 +126,15 @@ def test_the_earth(both):
     records = [
         {"type": "polygon", "rings": [[[179, 60], [-179.5, 60], [180, 60.5]]]},
         {"type": "point", "at": [178, 61]},
+        {"type": "ball", "center": [179.6, 60.3], "radius": 9000},
+        {"type": "capsule", "a": [179.5, 59.8], "b": [-179.8, 59.9], "radius": 4000},
     ]
     cpu, gpu = both(shapes := Shapes.from_records(records, crs=4326, edges="geodesic"))
     points = np.concatenate([np.random.default_rng(0).normal([179.7, 60.2], 0.3, (FEW, 2)), [[0, -60], [90, 0]]])
     # Each device has sines of its own.
     assert_same(cpu, gpu, points, tolerance=1e-6, fields=["closest"])
     assert_same(*both(shapes, max_tree_pieces=40), points, tolerance=1e-6)
+    assert_same(cpu, gpu, points, tolerance=1e-6, k=2, signed=True)
 
 
 def test_a_family(both):

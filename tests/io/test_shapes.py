@@ -101,6 +101,25 @@ def test_size_columns_make_boxes_balls_and_ellipses(read, text, point, distance)
     assert (distances(shapes, point), shapes.properties) == (pytest.approx([distance]), {})
 
 
+def test_a_radius_beside_degrees_is_in_metres(read):
+    shapes = read("fences.csv", "id,lon,lat,Radius (m),side\nport,0,0,5000,east\nnone,,,,\n")
+    assert (shapes.ids, shapes.properties) == (["port", "none"], {"side": ["east", None]})
+    assert distances(shapes, [1, 0])[0] == pytest.approx(111_319.49 - 5000, rel=1e-5)
+    assert read("stops.csv", "lon,lat,radius\n0,0,wide\n", columns="lon,lat").properties == {"radius": ["wide"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("lon,lat,radius (km)\n0,0,5\n", "in metres, and the column 'radius .km.'"),
+        ("lon,lat,radius\n0,0,5\n1,1,\n", "row 1: 'radius' is blank"),
+    ],
+)
+def test_a_radius_that_is_not_metres_is_refused_on_the_earth(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read("fences.csv", text)
+
+
 def test_half_a_size_is_refused(read):
     with pytest.raises(InputError, match="'size_x', 'size_y' go together"):
         read("boxes.csv", "x,y,size_x\n0,0,1\n")

@@ -63,6 +63,8 @@ RECORDS = [
     {"type": "mesh", "vertices": [[0, 0, 0], [1, 0, 0], [0, 1, 0]], "faces": [[0, 1, 2]]},
     {"type": "custom", "family": "hoop", "parameters": [0, 0, 5]},
     {"type": "collection", "parts": [{"type": "point", "at": [0, 0]}, {"type": "polyline", "points": [[0, 1]]}]},
+    {"type": "cylinder", "a": [0, 0], "b": [1, 1], "radius": 1},
+    {"type": "rectangle", "low": [0, 0], "high": [1, 1]},
 ]
 
 

@@ -3,6 +3,7 @@
 from geocluster_core.shapes.kinds.arc import ARC
 from geocluster_core.shapes.kinds.box import BOX
 from geocluster_core.shapes.kinds.capsule import CAPSULE
+from geocluster_core.shapes.kinds.cylinder import CYLINDER
 from geocluster_core.shapes.kinds.ellipse import ELLIPSE
 from geocluster_core.shapes.kinds.kind import Kind
 from geocluster_core.shapes.kinds.point import POINT
@@ -15,6 +16,7 @@ __all__ = [
     "BOX",
     "CAPSULE",
     "CELL",
+    "CYLINDER",
     "ELLIPSE",
     "FAMILY",
     "FILL",
@@ -27,6 +29,6 @@ __all__ = [
 ]
 
 # Index files hold places in this tuple, so its order is fixed.
-KINDS = (ARC, POINT, SEGMENT, TRIANGLE, BOX, ROTATED_BOX, CAPSULE, ELLIPSE)
+KINDS = (ARC, POINT, SEGMENT, TRIANGLE, BOX, ROTATED_BOX, CAPSULE, ELLIPSE, CYLINDER)
 # Fills and cells have no distance of their own, so they are not a `Kind`. A user's family is known by its name.
 FILL, FAMILY, CELL = -1, -2, -3

@@ -1,18 +1,18 @@
 """An edge on the Earth, as a shallow parabola: two ends, then how far its middle stands off their chord.
 
 One such piece follows 20 km of a geodesic or a parallel to millimetres. Chords would have to be 40 times
-shorter.
+shorter. With a radius in further columns, the piece is a `cap`.
 """
 
 from geocluster_core.runtime.arrays import Floats
 from geocluster_core.runtime.jit import kernel, routine
 from geocluster_core.runtime.lanes import any_of
-from geocluster_core.shapes.kinds import segment
+from geocluster_core.shapes.kinds import cap, segment
 from geocluster_core.shapes.kinds.kind import Kind
 from geocluster_core.shapes.metrics import L2, shorter
 from geocluster_core.shapes.vectors import Vector, add, dot, either, length, scale, subtract
 
-BULGE = 6
+BULGE = cap.BULGE
 
 
 @kernel
@@ -39,7 +39,8 @@ def _curved_offset(a: Vector, b: Vector, bulge: Vector, point: Vector) -> Vector
 
 
 @kernel
-def offset(piece: Floats, point: Vector, metric: int) -> Vector:
+def spine_offset(piece: Floats, point: Vector) -> Vector:
+    """The offset from the arc itself, whatever its radius."""
     a, b = segment.ends(piece, point)
     bulge, straight = _bulge(piece), segment.segment_offset(a, b, point, L2)
     curved = dot(bulge, bulge) > 0
@@ -47,13 +48,46 @@ def offset(piece: Floats, point: Vector, metric: int) -> Vector:
 
 
 @kernel
+def offset(piece: Floats, point: Vector, metric: int) -> Vector:
+    from_spine = spine_offset(piece, point)
+    return cap.offset(piece, point, from_spine, piece[cap.HOLLOW] != 0) if cap.is_cap(piece) else from_spine
+
+
+@kernel
+def outline_offset(piece: Floats, point: Vector, metric: int) -> Vector:
+    from_spine = spine_offset(piece, point)
+    return cap.offset(piece, point, from_spine, True) if cap.is_cap(piece) else from_spine
+
+
+@kernel
+def holds(piece: Floats, point: Vector) -> bool:
+    return cap.is_cap(piece) and length(cap.offset(piece, point, spine_offset(piece, point), False)) == 0
+
+
+@kernel
+def margin(piece: Floats) -> float:
+    return piece[cap.RADIUS] if len(piece) > cap.RADIUS else 0.0
+
+
+@kernel
 def support(piece: Floats, direction: Vector) -> float:
-    return segment.support(piece, direction) + max(dot(_bulge(piece), direction), 0.0)
+    of_spine = segment.support(piece, direction) + max(dot(_bulge(piece), direction), 0.0)
+    return of_spine + margin(piece) * length(direction) if cap.is_cap(piece) else of_spine
 
 
 @kernel
 def concavity(piece: Floats) -> float:
-    return length(_bulge(piece))
+    return length(_bulge(piece)) + (cap.concavity(piece) if cap.is_cap(piece) else 0.0)
 
 
-ARC = Kind("arc", lambda _: BULGE + 3, 7, offset, support, concavity=concavity)
+ARC = Kind(
+    "arc",
+    lambda _: BULGE + 3,
+    7,
+    offset,
+    support,
+    holds=holds,
+    outline_offset=outline_offset,
+    concavity=concavity,
+    margin=margin,
+)

@@ -44,7 +44,8 @@ class Kind:
         rank: `(piece, point, metric)`: the rank of the offset, if there is a better way than finding it.
         extreme: `(piece, direction)`: a point of the piece's convex *core* that is furthest that way. The direction may
             have any length, even none. None if the piece is not convex.
-        margin: `(piece)`: the solid piece is all that lies within this L2 distance of its core.
+        margin: `(piece)`: the solid piece is all that lies within this L2 distance of its core. On the Earth it is
+            metres over the ground, and the core is an arc.
     """
 
     name: str

@@ -10,7 +10,7 @@ from geocluster_core.shapes.crs import Crs
 from geocluster_core.shapes.decoding import Geometry
 from geocluster_core.shapes.fills import are_fills
 from geocluster_core.shapes.forms import Pieces
-from geocluster_core.shapes.kinds import ARC, CELL, FILL, KINDS, POINT, SEGMENT, TRIANGLE, fill
+from geocluster_core.shapes.kinds import ARC, CELL, FILL, KINDS, POINT, SEGMENT, TRIANGLE, cap, fill
 from geocluster_core.shapes.recovery import arcs, lines, polygons, solids
 
 COLUMNS = ("geometry", "kinds", "rows", "parts", "turns", "along")
@@ -60,11 +60,20 @@ def _some(pieces: Pieces, chosen: np.ndarray) -> Pieces:
     return pieces._replace(**{name: getattr(pieces, name)[chosen] for name in COLUMNS})
 
 
+def _capsule_on_earth(caps: np.ndarray, system: Crs) -> Geometry:
+    """Caps are the arcs that have no direction."""
+    first, last = caps[:, cap.JOINED : cap.JOINED + 2].argmin(axis=0)
+    a, b = arcs.coordinates_of(np.array([caps[first, :3], caps[last, 3:6]]), system).tolist()
+    return solids.spined("capsule", a, b, float(caps[0, cap.RADIUS]))
+
+
 def _parts(pieces: Pieces, dimensions: int, system: Crs) -> list[Geometry]:
     """The records that make up one row, from its pieces in the order of their parts."""
     kinds, geometry = pieces.kinds, pieces.geometry
     if KINDS[max(kinds[0], 0)] in solids.SOLIDS:
         return [solids.solid(KINDS[kinds[0]], geometry[0], dimensions)]
+    if kinds[0] == ARCS and not pieces.turns[0]:
+        return [_capsule_on_earth(geometry, system)]
     # The rim of a flat mesh is segments too, but they have no direction.
     is_edge = (kinds == ARCS) | (kinds == SEGMENTS)
     drawn, faces = is_edge & (pieces.turns != 0), kinds == TRIANGLES

@@ -1,4 +1,4 @@
-"""Boxes, ellipses, capsules, hulls and meshes."""
+"""Boxes, ellipses, capsules, cylinders, hulls and meshes."""
 
 import math
 
@@ -7,9 +7,9 @@ import numpy as np
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.shapes import keeping
 from geocluster_core.shapes.decoding import Geometry
-from geocluster_core.shapes.kinds import BOX, CAPSULE, ELLIPSE, ROTATED_BOX, Kind, capsule
+from geocluster_core.shapes.kinds import BOX, CAPSULE, CYLINDER, ELLIPSE, ROTATED_BOX, Kind, capsule
 
-SOLIDS = (BOX, ROTATED_BOX, CAPSULE, ELLIPSE)
+SOLIDS = (BOX, ROTATED_BOX, CAPSULE, ELLIPSE, CYLINDER)
 
 
 def solid(kind: Kind, piece: Floats, dimensions: int) -> Geometry:
@@ -17,17 +17,19 @@ def solid(kind: Kind, piece: Floats, dimensions: int) -> Geometry:
     if kind is BOX:
         low, high = piece[: 2 * dimensions].reshape(2, -1)
         return {"type": "box", "center": ((low + high) / 2).tolist(), "size": (high - low).tolist()}
-    if kind is CAPSULE:
-        radius = float(piece[capsule.RADIUS])
+    if kind in (CAPSULE, CYLINDER):
         a, b = piece[capsule.SPINE :][: 2 * dimensions].reshape(2, -1).tolist()
-        spine = {"type": "ball", "center": a} if a == b else {"type": "capsule", "a": a, "b": b}
-        return spine | {"radius": radius}
+        return spined(kind.name, a, b, float(piece[capsule.RADIUS]))
     # An ellipse starts with whether it is hollow.
     vectors = piece[int(kind is ELLIPSE) :][: dimensions * (2 + dimensions)].reshape(-1, dimensions)
     center, half, rotation = vectors[0].tolist(), vectors[1], _rotation(vectors[2:])
     if kind is ELLIPSE:
         return {"type": "ellipse", "center": center, "radii": half.tolist(), **rotation}
     return {"type": "box", "center": center, "size": (2 * half).tolist(), **rotation}
+
+
+def spined(name: str, a: list[float], b: list[float], radius: float) -> Geometry:
+    return ({"type": "ball", "center": a} if a == b else {"type": name, "a": a, "b": b}) | {"radius": radius}
 
 
 def _rotation(axes: Floats) -> Geometry:
