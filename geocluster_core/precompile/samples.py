@@ -42,7 +42,7 @@ SORTS = {
         [lambda x: _ball(x, 0, 0), lambda x: {"type": "convex", "points": _corners(x)} if x else _ball(0, 0, 0)]
     ),
     "mixed-2d": Sort([lambda x: _ball(x, 0), lambda x: _polygon(x) if x else _ball(0, 0)]),
-    "earth": Sort([_polygon], "EPSG:4326"),
+    "earth": Sort([lambda x: _polygon(x) if x else _ball(0, 0)], "EPSG:4326"),
     "meshes": Sort([_mesh, lambda x: {"type": "convex", "points": _corners(x)}]),
     "boxes-3d": Sort([lambda x: {"type": "box", "center": [x, 0, 0], "size": [1, 1, 1]}]),
     "segments-2d": Sort([lambda x: {"type": "segment", "a": [x, 0], "b": [x, 1]}, _polygon]),
