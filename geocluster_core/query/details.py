@@ -17,6 +17,10 @@ def blank_details(driver: Driver, points: Array, names: tuple[str, ...]) -> Deta
         driver.empty((count * ("closest" in names), axes), types.float64),
         driver.empty((count * ("part" in names),), types.int64),
         driver.empty((count * ("along" in names),), types.float64),
+        driver.empty((count * ("bearing" in names),), types.float64),
+        driver.empty((count * ("side" in names),), types.int64),
+        driver.empty((count * ("normal" in names), axes), types.float64),
+        driver.empty((count * ("barycentric" in names), 3), types.float64),
     )
 
 
@@ -25,6 +29,7 @@ def details_of(driver: Driver, request: Request, points: Array, found: Kept) -> 
     names = tuple(name for name in request.plan.details if name != "origin")
     details = blank_details(driver, points, names)
     if not driver.forest.trees:
-        details.closest[:], details.part[:], details.along[:] = math.nan, NO_MATCH, math.nan
+        for name in names:
+            getattr(details, name)[:] = {"part": NO_MATCH, "side": 0}.get(name, math.nan)
     launch_by_hit(driver, describe, matches_of(driver, request, points, found), details)
     return {name: getattr(details, name) for name in names}

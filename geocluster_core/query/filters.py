@@ -17,7 +17,7 @@ from geocluster_core.runtime.arrays import Flags, Ints, numbered, places_among
 from geocluster_core.runtime.cache import BoundedCache
 from geocluster_core.search.batch import NO_MATCH
 from geocluster_core.search.filter import NO_BITS, NO_NUMBERS, PieceFilter, by_groups, by_rows
-from geocluster_core.search.living import flags_of
+from geocluster_core.search.living import flags_of, words_of
 from geocluster_core.storage.contents import Contents, Load
 from geocluster_core.storage.layer import Layer, room_for_filters
 from geocluster_core.storage.values import NO_CODE, sorts_of
@@ -25,6 +25,8 @@ from geocluster_core.storage.values import NO_CODE, sorts_of
 LISTED_NAMES = 50
 # Dead branches are marked again, for the walk to skip, whenever this share of a layer's pieces has died.
 UNMARKED_DEAD = 1 / 16
+# What a property may be to say yes, and to say that a line is travelled against its direction, as OpenStreetMap does.
+TRUE, BACKWARD = (1, "1", "yes", "true"), (-1, "-1", "reverse")
 
 
 class Selection(NamedTuple):
@@ -106,6 +108,29 @@ class Filters:
     def groups(self, names: Sequence[str]) -> PieceFilter:
         """With a group for each combination of the properties' values, which no point wants yet."""
         return self._selection(None, tuple(names)).allowed
+
+    def truthy(self, name: str) -> Ints:
+        """A bit for each stored row, as in `PieceFilter.rows`: whether the property is true, 1, or such a word."""
+        return self._among(name, TRUE)
+
+    def backward(self, name: str) -> Ints:
+        """As `truthy`, for the values that allow travel only against a line."""
+        return self._among(name, BACKWARD)
+
+    def _among(self, name: str, words: tuple[int | str, ...]) -> Ints:
+        """Letter case is ignored, and true equals 1."""
+        if known := self._selections.get((words, name)):
+            return known.allowed.rows
+        self._check_name(name)
+
+        def of(layer: Layer) -> PieceFilter:
+            codes, places = numbered(layer.table.codes(name))
+            values = layer.table.dictionary.decode(codes)
+            passes = np.array([(value.lower() if type(value) is str else value) in words for value in values], bool)
+            return PieceFilter(words_of(passes[places]).view(np.uint8))
+
+        bits = np.concatenate([_kept(layer, (words, name), of).rows for layer in self._layers])
+        return self._selections.keep((words, name), Selection(PieceFilter(bits), []), bits.nbytes).allowed.rows
 
     def _selection(self, where: bytes | None, names: tuple[str, ...]) -> Selection:
         if known := self._selections.get((where, names)):

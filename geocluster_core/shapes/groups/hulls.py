@@ -27,13 +27,13 @@ class Hulls:
         surfaces, solid = zip(*map(_surface, self.clouds), strict=True)
         sizes = list(map(len, surfaces))
         faces, rows, inside = np.concatenate(surfaces), self.rows.repeat(sizes), np.repeat(solid, sizes)
-        yield from Meshes(faces, rows, encloses=False).blocks(hollow)
+        yield from Meshes(faces, rows, encloses=False, numbered=False).blocks(hollow)
         middles = np.repeat([surface.mean(axis=(0, 1)) for surface in surfaces], sizes, axis=0)
         yield fills(in_order(np.concatenate([faces, middles[:, None]], axis=1)[inside]), rows[inside])
 
 
 def _surface(cloud: Floats) -> tuple[Floats, bool]:
-    """The faces of a cloud's hull, and whether they enclose a volume."""
+    """The faces of a cloud's hull, wound outward, and whether they enclose a volume."""
     from scipy.spatial import ConvexHull
 
     spread = cloud - cloud[0]
@@ -42,7 +42,11 @@ def _surface(cloud: Floats) -> tuple[Floats, bool]:
     # Along its own axes and scaled to unit size, a thin cloud does not trouble Qhull.
     local = spread @ axes[:rank].T / sizes[:rank]
     if rank == 3:
-        return cloud[ConvexHull(local).simplices], True
+        hull = ConvexHull(local)
+        a, b, c = local[hull.simplices.T]
+        # The cloud's own axes may be a mirror image.
+        outward = np.einsum("ij,ij->i", np.cross(b - a, c - a), hull.equations[:, :3]) * np.linalg.det(axes) > 0
+        return cloud[np.where(outward[:, None], hull.simplices, hull.simplices[:, ::-1])], True
     if rank == 2:
         first, *rim = ConvexHull(local).vertices
         return cloud[np.column_stack([np.full(len(rim) - 1, first), rim[:-1], rim[1:]])], False

@@ -14,6 +14,7 @@ from geocluster_core.shapes import checks
 from geocluster_core.shapes.groups.group import Block, fills
 from geocluster_core.shapes.kinds import SEGMENT, TRIANGLE
 from geocluster_core.shapes.rims import Rims
+from geocluster_core.shapes.windings import windings_of
 
 # Winding numbers are taken modulo 256, so this weight counts crossings as odd or even.
 BY_PARITY = -128
@@ -45,6 +46,8 @@ class Meshes:
     encloses: bool = True
     # The number that a file gives each face, if that is not its place.
     parts: Ints | None = None
+    # False for faces that the user did not give. They are wound outward, or in the plane clockwise.
+    numbered: bool = True
 
     def __post_init__(self) -> None:
         checks.finite(self.corners, self.rows, "a coordinate")
@@ -54,13 +57,15 @@ class Meshes:
         return int(self.corners.shape[2])
 
     def blocks(self, hollow: bool) -> Iterator[Block]:
-        corners, senses = _sorted_corners(np.ascontiguousarray(self.corners))
+        corners, places, senses = _sorted_corners(np.ascontiguousarray(self.corners))
         faces, parts = _welded(corners, self.rows), places_in_runs(self.rows) if self.parts is None else self.parts
-        turns, rims = np.zeros_like(senses), None
+        turns, rims, numbered = np.zeros_like(senses), None, self._are_given(parts)
         if self.dimensions == 2:
             rim = (_excess(faces, senses)[0] % 2 != 0) | (senses == 0)[:, None]
-            owners = np.nonzero(rim)[0]
-            yield Block(SEGMENT, corners[:, EDGES][rim].reshape(-1, 4), self.rows[owners], parts[owners])
+            owners, sides = np.nonzero(rim)
+            ends = owners[:, None], EDGES[sides]
+            windings = windings_of(places[ends], numbered[owners])
+            yield Block(SEGMENT, corners[ends].reshape(-1, 4), self.rows[owners], parts[owners], along=windings)
             if hollow:
                 yield fills(corners, self.rows)
                 return
@@ -71,7 +76,14 @@ class Meshes:
             )
             turns = np.where(is_muddled & ~is_open, BY_PARITY, senses)
             rims = self._rims(corners, excess * firsts * is_open[:, None], is_open)
-        yield Block(TRIANGLE, corners.reshape(len(faces), -1), self.rows, parts, turns, rims=rims)
+        windings = windings_of(places, numbered)
+        yield Block(TRIANGLE, corners.reshape(len(faces), -1), self.rows, parts, turns, windings, rims=rims)
+
+    def _are_given(self, parts: Ints) -> Flags:
+        """Whether each triangle is a face that the user gave, and not a share of one that has more corners."""
+        shared = np.zeros(len(parts) + 1, bool)
+        shared[1:-1] = (parts[1:] == parts[:-1]) & (self.rows[1:] == self.rows[:-1])
+        return np.asarray(~(shared[1:] | shared[:-1]) & self.numbered)
 
     def _rims(self, corners: Floats, excess: Ints, is_open: Flags) -> Rims | None:
         """`excess` is for each side of each face, and is zero but once for each edge of a rim."""
@@ -88,20 +100,26 @@ class Meshes:
 
 
 @compiled
-def _sorted_corners(corners: Floats) -> tuple[Floats, Ints]:
-    """Each face's corners in dictionary order, and 1 if that runs as the face does, -1 if not, 0 if two are equal."""
+def _sorted_corners(corners: Floats) -> tuple[Floats, Ints, Ints]:
+    """Each face's corners in dictionary order, and the place that each had. Then 1 if that order runs as the face
+    does, -1 if not, and 0 if two corners are equal."""
     # Adding zero makes a negative zero a plain one.
     ordered, senses = corners + 0.0, np.ones(len(corners), np.int64)
+    places = np.empty((len(corners), 3), np.int8)
     for number, face in enumerate(ordered):
+        given = places[number]
+        given[0], given[1], given[2] = 0, 1, 2
         for first, second in ((0, 1), (1, 2), (0, 1)):
             axis = 0
             while axis < face.shape[1] - 1 and face[first, axis] == face[second, axis]:
                 axis += 1
             step = face[second, axis] - face[first, axis]
             senses[number] *= (step > 0) - (step < 0)
-            for axis in range(face.shape[1] if step < 0 else 0):
-                face[first, axis], face[second, axis] = face[second, axis], face[first, axis]
-    return ordered, senses
+            if step < 0:
+                given[first], given[second] = given[second], given[first]
+                for axis in range(face.shape[1]):
+                    face[first, axis], face[second, axis] = face[second, axis], face[first, axis]
+    return ordered, places, senses
 
 
 def _welded(corners: Floats, rows: Ints) -> Ints:

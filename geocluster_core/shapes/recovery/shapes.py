@@ -12,6 +12,7 @@ from geocluster_core.shapes.fills import are_fills
 from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.kinds import ARC, CELL, FILL, KINDS, POINT, SEGMENT, TRIANGLE, fill
 from geocluster_core.shapes.recovery import arcs, lines, polygons, solids
+from geocluster_core.shapes.windings import as_given
 
 COLUMNS = ("geometry", "kinds", "rows", "parts", "turns", "along")
 ARCS, POINTS, SEGMENTS, TRIANGLES = map(KINDS.index, (ARC, POINT, SEGMENT, TRIANGLE))
@@ -71,6 +72,7 @@ def _parts(pieces: Pieces, dimensions: int, system: Crs) -> list[Geometry]:
     insides, parts = are_fills(kinds), []
     if faces.any():
         corners = geometry[faces, : 3 * dimensions].reshape(-1, 3, dimensions)
+        corners = as_given(corners, pieces.along[faces], pieces.turns[faces])
         may_be_hull = dimensions == 3 and not (drawn | (kinds == POINTS)).any()
         parts.append(solids.surface(corners, pieces.turns[faces], may_be_hull, filled=bool(insides.any())))
     elif (kinds == FILL).any() and dimensions == 2 and (not drawn.any() or (is_edge & ~drawn).any()):

@@ -44,10 +44,10 @@ def _rotation(axes: Floats) -> Geometry:
 
 
 def surface(corners: Floats, turns: Ints, may_be_hull: bool, filled: bool) -> Geometry:
-    """From triangles with sorted corners. A mesh's face has no weight in `turns` only if two of its corners meet."""
-    is_proper = (corners[:, 1:] != corners[:, :-1]).any(axis=2).all(axis=1)
+    """A mesh's face has no weight in `turns` only if two of its corners meet."""
+    is_proper = (corners != np.roll(corners, 1, axis=1)).any(axis=2).all(axis=1)
     if not may_be_hull or turns.any() or not (is_proper.any() or len(corners) == 1):
-        return mesh(np.where((turns == -1)[:, None, None], corners[:, [0, 2, 1]], corners))
+        return mesh(corners)
     if len(corners) == 1 and not filled:
         return {"type": "triangle", "points": corners[0].tolist()}
     return {"type": "convex", "points": keeping.welded(corners)[0].tolist()}
