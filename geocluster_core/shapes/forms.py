@@ -36,6 +36,7 @@ class Pieces(NamedTuple):
     # the order drawn, else -1.
     turns: Ints
     # The distance along the line to the first stored end; NaN off lines. For a cell, where its record starts.
+    # For a face or a flat mesh's rim, its winding: see `windings`.
     along: Floats
     # Not for each piece: the cells' records.
     rings: Floats = NO_RINGS

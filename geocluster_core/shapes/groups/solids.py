@@ -68,7 +68,8 @@ class Boxes(_Posed):
             signs = np.array(list(product((-1, 1), repeat=self.dimensions)))
             corners = self.centers[:, None] + (signs * half[:, None]) @ axes
             faces = corners[:, FACES[self.dimensions]]
-            yield from Meshes(faces.reshape(-1, 3, self.dimensions), self.rows.repeat(faces.shape[1])).blocks(hollow)
+            rows = self.rows.repeat(faces.shape[1])
+            yield from Meshes(faces.reshape(-1, 3, self.dimensions), rows, numbered=False).blocks(hollow)
             return
         aligned = (axes == axes.round()).all(axis=(1, 2))
         reach = np.einsum("ij,ijk->ik", half, np.abs(axes))
