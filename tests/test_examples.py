@@ -38,6 +38,14 @@ def test_the_scan_shows_the_dent_where_it_was_made(run):
     assert worst[1:] == pytest.approx([0, 50, 0], abs=1)
 
 
+def test_the_fitted_mesh_takes_the_size_of_the_scanned_egg(run):
+    *steps, size = map(numbers, run("fit_mesh"))
+    losses = [loss for _, loss in steps]
+    assert losses[0] > losses[1] > losses[-1]
+    assert losses[-1] < losses[0] / 100
+    assert size == pytest.approx([3.0, 2.0, 1.4], abs=0.15)
+
+
 def test_the_layout_check_names_the_three_misplaced_vias(run):
     assert run("chip_layout") == [
         "10,000 vias, 3 closer than 50 nm to another wire",
