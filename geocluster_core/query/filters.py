@@ -4,25 +4,25 @@ What depends only on a layer is kept with the layer, so a new revision works out
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from geocluster_core.errors import InputError
-from geocluster_core.query.conditions import passing, tests_in
+from geocluster_core.query.conditions import Where
+from geocluster_core.query.names import check_sort, root_of, tables_for
 from geocluster_core.runtime.arrays import Flags, Ints, numbered, places_among
 from geocluster_core.runtime.cache import BoundedCache
 from geocluster_core.search.batch import NO_MATCH
 from geocluster_core.search.filter import NO_BITS, NO_NUMBERS, PieceFilter, by_groups, by_rows
 from geocluster_core.search.living import flags_of, words_of
 from geocluster_core.storage.contents import Contents, Load
+from geocluster_core.storage.labels import PropertyTable
 from geocluster_core.storage.layer import Layer, room_for_filters
-from geocluster_core.storage.values import NO_CODE, sorts_of
+from geocluster_core.storage.values import NO_CODE
 
-LISTED_NAMES = 50
 # Dead branches are marked again, for the walk to skip, whenever this share of a layer's pieces has died.
 UNMARKED_DEAD = 1 / 16
 # What a property may be to say yes, and to say that a line is travelled against its direction, as OpenStreetMap does.
@@ -78,16 +78,10 @@ class Filters:
         return PieceFilter(rows, slots, passes / max(stored, 1))
 
     def _where(self, where: bytes) -> PieceFilter:
-        conditions = msgspec.json.decode(where)
-        for name, condition in conditions.items():
-            self._check_name(name)
-            for wanted, is_time in tests_in(name, condition):
-                self._check_sort(name, wanted, is_time)
-
-        def of(layer: Layer) -> PieceFilter:
-            return by_rows(layer.forest, passing(layer.table, layer.count, conditions), layer.first)
-
-        each = [_kept(layer, where, of, len(where)) for layer in self._layers]
+        test, each = Where(self._contents, msgspec.json.decode(where)), []
+        for number, layer in enumerate(self._layers):
+            of = partial(_passing, test, number)
+            each.append(of(layer) if test.names_ids else _kept(layer, (where, *test.roots), of, 2 * len(where)))
         if not self._contents.is_edited:
             return each[0]
         rows, slots = np.concatenate([one.rows for one in each]), np.concatenate([one.slots for one in each])
@@ -98,10 +92,11 @@ class Filters:
         allowed, occurring = self._selection(where, tuple(match))
         groups: Any = 0
         for keys, (name, wanted) in zip(occurring, match.items(), strict=True):
-            codes = self._codes_for(wanted)
-            groups = np.where(codes == NO_CODE, NO_MATCH, places_among(keys, self._key(groups, codes)))
+            column = self._column(name)
+            codes = column.codes_for(wanted)
+            groups = np.where(codes == NO_CODE, NO_MATCH, places_among(keys, column.key(groups, codes)))
             if (groups == NO_MATCH).all():
-                self._check_sort(name, wanted)
+                check_sort(column.tables, name, wanted)
         # The group after the last is empty.
         return allowed._replace(wanted=np.where(groups == NO_MATCH, len(keys), groups).astype(np.int32))
 
@@ -118,19 +113,13 @@ class Filters:
         return self._among(name, BACKWARD)
 
     def _among(self, name: str, words: tuple[int | str, ...]) -> Ints:
-        """Letter case is ignored, and true equals 1."""
         if known := self._selections.get((words, name)):
             return known.allowed.rows
-        self._check_name(name)
-
-        def of(layer: Layer) -> PieceFilter:
-            codes, places = numbered(layer.table.codes(name))
-            values = layer.table.dictionary.decode(codes)
-            passes = np.array([(value.lower() if type(value) is str else value) in words for value in values], bool)
-            return PieceFilter(words_of(passes[places]).view(np.uint8))
-
-        bits = np.concatenate([_kept(layer, (words, name), of).rows for layer in self._layers])
-        return self._selections.keep((words, name), Selection(PieceFilter(bits), []), bits.nbytes).allowed.rows
+        bits, root = [], root_of(self._contents, name)
+        for layer, table in zip(self._layers, tables_for(self._contents, name), strict=True):
+            bits.append(_kept(layer, (words, name, root), partial(_saying, table, name, words)).rows)
+        joined = np.concatenate(bits)
+        return self._selections.keep((words, name), Selection(PieceFilter(joined), []), joined.nbytes).allowed.rows
 
     def _selection(self, where: bytes | None, names: tuple[str, ...]) -> Selection:
         if known := self._selections.get((where, names)):
@@ -141,66 +130,65 @@ class Filters:
 
     def _grouped(self, where: bytes | None, names: Sequence[str]) -> Selection:
         """A group for each combination of the properties' values."""
-        keys, groups = numbered(self._codes(names[0]))
+        keys, groups = numbered(self._column(names[0]).codes())
         occurring = [keys]
-        for name in names[1:]:
-            keys, groups = numbered(self._key(groups, self._codes(name)))
+        for column in map(self._column, names[1:]):
+            keys, groups = numbered(column.key(groups, column.codes()))
             occurring.append(keys)
         if len(bits := self.for_all(where).rows):
             groups[~flags_of(bits, 0, len(groups))] = NO_MATCH
         return Selection(by_groups(groups[self._contents.forest.piece_rows()], len(keys) + 1), occurring)
 
-    @cached_property
-    def _first_codes(self) -> list[int]:
-        """Codes run through the layers' dictionaries in turn, and a value has its code in the first that knows it."""
-        return list(accumulate((layer.table.dictionary.missing + 1 for layer in self._layers), initial=0))
+    def _column(self, name: str) -> "_Column":
+        return _Column(self._layers, tables_for(self._contents, name), name)
 
-    def _codes_for(self, wanted: Sequence[Any]) -> Ints:
-        codes = self._layers[0].table.dictionary.codes_for(wanted)
-        for layer, first in zip(self._layers[1:], self._first_codes[1:], strict=False):
+
+class _Column:
+    """A property through all the layers.
+
+    Codes run through the layers' dictionaries in turn, and a value has its code in the first that knows it.
+    """
+
+    def __init__(self, layers: Sequence[Layer], tables: list[PropertyTable], name: str) -> None:
+        self._layers, self.tables, self._name = layers, tables, name
+        self._first_codes = list(accumulate((table.dictionary.missing + 1 for table in tables), initial=0))
+
+    def codes_for(self, wanted: Sequence[Any]) -> Ints:
+        codes = self.tables[0].dictionary.codes_for(wanted)
+        for table, first in zip(self.tables[1:], self._first_codes[1:], strict=False):
             if len(unknown := np.flatnonzero(codes == NO_CODE)):
-                found = layer.table.dictionary.codes_for([wanted[at] for at in unknown.tolist()])
+                found = table.dictionary.codes_for([wanted[at] for at in unknown.tolist()])
                 codes[unknown] = np.where(found == NO_CODE, NO_CODE, first + found)
         return codes
 
-    def _codes(self, name: str) -> Ints:
+    def codes(self) -> Ints:
         """For each stored row."""
-        self._check_name(name)
-        first, *later = self._layers
-        codes = first.table.dictionary.comparable(first.table.codes(name))
+        codes, (first, *later) = self.tables[0].comparable(self._name), self._layers
         if not later:
             return codes
         joined = np.zeros(later[-1].first + later[-1].count, np.int64)
         joined[: first.count] = codes
-        for layer in later:
-            own, places = numbered(layer.table.codes(name))
-            values = layer.table.dictionary.decode(own).tolist()
-            joined[layer.first : layer.first + layer.count] = self._codes_for(values)[places]
+        for layer, table in zip(later, self.tables[1:], strict=True):
+            own, places = numbered(table.codes(self._name))
+            values = table.dictionary.decode(own).tolist()
+            joined[layer.first : layer.first + layer.count] = self.codes_for(values)[places]
         return joined
 
-    def _key(self, groups: Ints, codes: Ints) -> Ints:
-        """One number for a group so far and a further code. It is negative where the group is."""
+    def key(self, groups: Ints, codes: Ints) -> Ints:
+        """One number for a group so far and a code of this property. It is negative where the group is."""
         return np.asarray(np.int64(self._first_codes[-1]) * groups + codes)
 
-    def _check_name(self, name: str) -> None:
-        """An empty index cannot know what properties its shapes will have."""
-        info = self._contents.info
-        if info.shapes and not any(name in layer.properties for layer in self._layers):
-            listed = ", ".join(info.properties[:LISTED_NAMES] + ["..."] * (len(info.properties) > LISTED_NAMES))
-            raise InputError(f"unknown property {name!r}; the index has: {listed or 'none'}")
 
-    def _check_sort(self, name: str, wanted: Sequence[Any], is_time: bool = False) -> None:
-        """Refuse values that match nothing because none is of a sort that the property has."""
-        held: set[str] = set()
-        for layer in self._layers:
-            held |= layer.table.sorts_in(name)
-            if (is_time and "times" in held) or any(sorts_of(value) & held for value in wanted):
-                return
-        for value in filter(sorts_of, wanted if held else ()):
-            raise InputError(
-                f"property {name!r} holds {' and '.join(sorted(held))}, which"
-                f" {min(sorts_of(value))} such as {value!r:.60} can never match"
-            )
+def _passing(test: Where, number: int, layer: Layer) -> PieceFilter:
+    return by_rows(layer.forest, test.passing(number), layer.first)
+
+
+def _saying(table: PropertyTable, name: str, words: tuple[int | str, ...], _: Layer) -> PieceFilter:
+    """Letter case is ignored, and true equals 1."""
+    codes, places = numbered(table.codes(name))
+    values = table.dictionary.decode(codes)
+    passes = np.array([(value.lower() if type(value) is str else value) in words for value in values], bool)
+    return PieceFilter(words_of(passes[places]).view(np.uint8))
 
 
 def _kept(layer: Layer, key: Hashable, make: Callable[[Layer], PieceFilter], extra_bytes: int = 0) -> PieceFilter:

@@ -3,20 +3,23 @@
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from itertools import chain, pairwise
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from geocluster_core.runtime.arrays import Ints, Named, objects, spread
+from geocluster_core.runtime.arrays import Flags, Ints, Named, numbered, objects, spread
+from geocluster_core.runtime.cache import BoundedCache
 from geocluster_core.shapes.labels import Column, Id, Properties
 from geocluster_core.storage.soundness import between, require, typed
-from geocluster_core.storage.values import Values
+from geocluster_core.storage.values import Comparison, Values
 
 NO_ROW = -1
 # A property that under this share of the rows have is stored as entries, which take three times the room of a cell.
 RARE = 1 / 3
+# The room for tables of values inside objects and lists, and roughly what a distinct value takes there.
+INNER_BYTES, VALUE_BYTES = 1 << 26, 32
 
 
 def id_order(id_: Id | None) -> tuple[int, Any]:
@@ -59,6 +62,11 @@ class Ids:
             least = bisect_right(range(values.missing), id_order(after), key=lambda code: id_order(values.at(code)))
         codes = codes[codes >= least]
         return np.asarray(by_code[np.sort(codes[by_code[codes] != NO_ROW])[:limit]])
+
+    def compare(self, test: Comparison, bound: float | str) -> Flags:
+        """As `Values.compare`, for each row."""
+        values = self._rows_by_code[0]
+        return values.compare(np.arange(self.count) if self.are_rows else self._codes, test, bound)
 
     def lacking(self, rows: Ints) -> Ints:
         """Those of some rows that have no id."""
@@ -105,6 +113,22 @@ class Entries(NamedTuple):
     codes: Ints
 
 
+class Members(NamedTuple):
+    """A row for each member of each distinct list that a property has, and the code of that list."""
+
+    table: "PropertyTable"
+    lists: Ints
+
+
+def _inside(value: Any, keys: Sequence[str]) -> list[Any]:
+    """What some keys lead to through nested objects, as a list of one, or of none if they lead nowhere."""
+    for key in keys:
+        if not (isinstance(value, dict) and key in value):
+            return []
+        value = value[key]
+    return [value]
+
+
 class PropertyTable(Collection[str]):
     """It is a collection of the properties' names."""
 
@@ -139,10 +163,48 @@ class PropertyTable(Collection[str]):
         codes[self._rare.rows[given]] = self._rare.codes[given]
         return codes
 
+    def comparable(self, name: str) -> Ints:
+        return self.dictionary.comparable(self.codes(name))
+
+    def nested(self, root: str, name: str) -> "PropertyTable":
+        """A table of the one property `name`, which is `root` and then keys with dots before them.
+
+        It lacks that name if no row has such a value.
+        """
+        if (known := self._inner.get((root, name))) is not None:
+            return cast("PropertyTable", known)
+        (codes, places), keys = numbered(self.codes(root)), name[len(root) + 1 :].split(".")
+        found = [_inside(value, keys) for value in self.dictionary.decode(codes)]
+        table = self._of_one([name] * any(found), [each[0] if each else None for each in found], places)
+        self._inner.keep((root, name), table, table._cells.nbytes + VALUE_BYTES * len(found) + len(name))
+        return table
+
+    def members(self, name: str) -> Members:
+        if (known := self._inner.get(name)) is not None:
+            return cast("Members", known)
+        codes = numbered(self.codes(name))[0]
+        lists = [value if isinstance(value, list) else [] for value in self.dictionary.decode(codes)]
+        values = list(chain.from_iterable(lists))
+        members = Members(self._of_one([name], values, np.arange(len(values))), codes.repeat(list(map(len, lists))))
+        self._inner.keep(name, members, VALUE_BYTES * len(values))
+        return members
+
+    @classmethod
+    def _of_one(cls, names: Sequence[str], values: Sequence[Any], places: Ints) -> Self:
+        """With one property or none. `places` say which of the values each row has."""
+        dictionary, (codes,) = Values.encode([values], times=True)
+        common = np.arange(len(names), dtype=np.int32)
+        cells = codes[places][None][: len(names)]
+        return cls(names, dictionary, common, cells, Entries(common[:0], common[:0], codes[:0]))
+
+    @cached_property
+    def _inner(self) -> "BoundedCache[PropertyTable | Members]":
+        return BoundedCache(INNER_BYTES)
+
     def sorts_in(self, name: str) -> set[str]:
         """The sorts of value that a property has."""
         if name in self._keys and name not in self._sorts:
-            self._sorts[name] = self.dictionary.sorts_among(self.dictionary.comparable(self.codes(name)))
+            self._sorts[name] = self.dictionary.sorts_among(self.comparable(name))
         return self._sorts.get(name, set())
 
     def at(self, rows: Ints) -> NDArray[Any]:
