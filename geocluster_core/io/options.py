@@ -13,7 +13,7 @@ MAP_FORMATS = ("gpkg", "shp", "zip", "fgb", "gpx")
 MESH_FORMATS = ("obj", "stl", "ply", "off", "glb", "gltf")
 SCAN_FORMATS = ("xyz", "pts", "pcd", "las", "laz")
 JSON_FORMATS = ("json", "geojson", "jsonl")
-FORMATS = (*JSON_FORMATS, "csv", "parquet", "npy", *MAP_FORMATS, *MESH_FORMATS, *SCAN_FORMATS)
+FORMATS = (*JSON_FORMATS, "csv", "parquet", "npy", *MAP_FORMATS, *MESH_FORMATS, *SCAN_FORMATS, "gds")
 # An index file is not read as shapes. It is restored wherever shapes could be built.
 INDEX_FORMAT = "gci"
 SOURCE_FORMATS = (*FORMATS, INDEX_FORMAT)
@@ -29,6 +29,8 @@ ALIASES = {
     "pq": "parquet",
     "geopackage": "gpkg",
     "flatgeobuf": "fgb",
+    "gds2": "gds",
+    "gdsii": "gds",
 }
 # Refused by name, since failing to read them as JSON would only puzzle.
 UNSUPPORTED = ("xlsx", "xls", "kml", "kmz", "gml", "dxf", "step", "stp", "vrt")
@@ -55,6 +57,7 @@ class ReadOptions(FileOptions, frozen=True, kw_only=True):
     crs: Annotated[str, Meta(description="The file's CRS, such as EPSG:4326, or planar")] | None = None
     edges: Annotated[Edges, Meta(description="How edges run between longitudes and latitudes")] | None = None
     id_column: Annotated[str, Meta(description="The column of ids, or none for row numbers")] | None = None
+    cell: Annotated[str, Meta(description="The GDSII cell to read, in place of every top cell")] | None = None
 
 
 def format_of(path: Path, format: str | None = None, known: tuple[str, ...] = FORMATS) -> str:

@@ -18,6 +18,7 @@ from geocluster_core.io.compressed import unpacked
 from geocluster_core.io.declared import only_crs
 from geocluster_core.io.delimited import has_no_header, read_csv
 from geocluster_core.io.documents import Document, document_layer, read_document
+from geocluster_core.io.gds import read_layout
 from geocluster_core.io.geometry import from_geojson, geometries
 from geocluster_core.io.layer import LONGITUDE_LATITUDE, Layer, reading
 from geocluster_core.io.layouts import sized_shapes, taken_from
@@ -41,6 +42,9 @@ def read(path: Path, format: str | None, options: ReadOptions, untrusted: bool) 
 
 
 def _read(path: Path, format: str, options: ReadOptions, untrusted: bool) -> ShapeSet:
+    if format == "gds":
+        return _from_layout(path, options)
+    options.refuse(f"{format} files", "cell")
     if format in MAP_FORMATS:
         return _from_map(path, format, options, untrusted)
     options.refuse(f"{format} files", "layer")
@@ -60,6 +64,13 @@ def _from_map(path: Path, format: str, options: ReadOptions, untrusted: bool) ->
 
     with confined(path, format) if untrusted else nullcontext(path) as source:
         return _from_layer(open_map(source, format, options, False, options.id_column), options)
+
+
+def _from_layout(path: Path, options: ReadOptions) -> ShapeSet:
+    options.refuse("gds files", "layer", "edges", "drop_z", "columns", "id_column", "encoding")
+    if options.crs != "planar":
+        options.refuse("gds files", "crs")
+    return read_layout(path, options.cell)
 
 
 def _from_scene(path: Path, format: str, options: ReadOptions) -> ShapeSet:
