@@ -126,6 +126,8 @@ def _open(path: Path, format: str, options: FileOptions, crs: str | None, geogra
         from geocluster_core.io.parquet import open_parquet
 
         return open_parquet(path)
+    if format == "gds":
+        raise InputError("a gds file holds polygons, not points")
     if format == "npy":
         return open_npy(path)
     return open_vertices(path, format, options.encoding)
