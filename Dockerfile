@@ -1,10 +1,10 @@
 # For a CPU:  docker build -t geocluster .
-# For a GPU:  docker build -t geocluster:gpu --build-arg EXTRAS=files,gpu .
+# For a GPU:  docker build -t geocluster:gpu --build-arg EXTRAS=files,gds,gpu .
 # CUDA comes with the Python packages, so both start from the same image; the host needs only its driver.
 ARG PYTHON=python:3.11-slim
 
 FROM ${PYTHON} AS build
-ARG EXTRAS=files
+ARG EXTRAS=files,gds
 # Name PyTorch's CPU index here to leave CUDA, several gigabytes of it, out of a CPU image.
 ARG PIP_EXTRA_INDEX_URL
 WORKDIR /source

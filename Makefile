@@ -35,7 +35,7 @@ pins: .venv/.test  ## Record the installed versions. torch picks its own CUDA li
 
 .venv/.run: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable ".[files]"
+	$(INSTALL) --editable ".[files,gds]"
 	touch $@
 
 .venv/.test .venv/.bench: .venv/.%: .venv/.run

@@ -18,7 +18,7 @@ x-gpu: &gpu
   profiles: [gpu]
   build:
     context: .
-    args: {EXTRAS: "files,gpu"}
+    args: {EXTRAS: "files,gds,gpu"}
   deploy:
     resources:
       reservations:
