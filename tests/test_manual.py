@@ -24,6 +24,7 @@ def snippets(page, language):
         ("README.md", "[['road']\n ['pond']] [[1.]\n [1.]]"),
         ("docs/shapes.md", "[[4.]]"),
         ("docs/python.md", "[["),
+        ("docs/surfaces.md", "[0. 0. 1.] [0.25 0.5  0.25] 20.0\n[[0.0, 0.0, 1.0]]\n[-0.25, -0.5, -0.25]"),
         ("docs/edits.md", "[['c']]\n[{'type': 'point', 'at': [5.0, 0.0], 'id': 'b'"),
     ],
 )
