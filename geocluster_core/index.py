@@ -280,11 +280,16 @@ class Index:
         result = Found if plan.options.radius is None else Within
         return result(lookups=lookups, exact=plan.exact, device=device, unit=self.info.unit, **columns)
 
-    def warm(self) -> None:
-        """Compile, or load from the cache, every kernel that a query may need."""
+    def warm(self, shapes: bool = False) -> None:
+        """Compile, or load from the cache, every kernel that points may need; with `shapes`, those for shapes too."""
         check_range(self.contents.places, self.info.on_earth)
         self._preparer.filters.load_kernels()
         self._placement.warm()
+        if shapes and not self.contents.families:
+            corner = self.info.bounds[0]
+            drawn = {"type": "triangle", "points": [corner] * 3}
+            for options in ({"fields": ["origin"]}, {"radius": 0.0}):
+                self.run(self.prepare([drawn], options | {"crs": self.info.crs}))
 
 
 def _request(

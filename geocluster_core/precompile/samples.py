@@ -86,6 +86,10 @@ def _edit(sort: str) -> None:
     index.shapes(bbox=index.info.bounds)
 
 
+def _ask_with_shapes(sort: str) -> None:
+    _index(sort, solid=True).warm(shapes=True)
+
+
 def _inspect(sort: str) -> None:
     import numpy as np
 
@@ -106,6 +110,7 @@ USES: list[Callable[[str], object]] = [
     _asking(1, mode="learned"),
     _asking(1, signed=True, radius=1.0),
     _search_a_forest,
+    _ask_with_shapes,
     _inspect,
     _edit,
 ]

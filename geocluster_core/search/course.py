@@ -1,22 +1,19 @@
 """The filter on headings: which lines run the way that each point is going."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.runtime.jit import kernel, signed, unsigned
+from geocluster_core.search.bearings import is_drawn, on_the_map
 from geocluster_core.search.living import NO_BITS, is_set
 from geocluster_core.search.tree import Frame
-from geocluster_core.shapes.earth import SQUASH, earth_only
+from geocluster_core.shapes.fills import is_fill
 from geocluster_core.shapes.forms import Pieces
-from geocluster_core.shapes.kinds import KINDS, TRIANGLE
 from geocluster_core.shapes.kinds.segment import ends
-from geocluster_core.shapes.vectors import Vector, add, cross, dot, length, scale, subtract
-
-# The kinds before this one are those of lines.
-SURFACES = KINDS.index(TRIANGLE)
+from geocluster_core.shapes.vectors import Vector, add, length, scale, subtract
 
 
 class Course(NamedTuple):
@@ -28,22 +25,14 @@ class Course(NamedTuple):
     backward: Ints = NO_BITS
 
 
-@earth_only(planar=lambda space, point, step: (step[0], step[1]))
-def east_and_north(space: Any, point: Vector, step: Vector) -> Vector:
-    """The parts of a step from a point."""
-    up, east = (point[0], point[1], point[2] / (SQUASH * SQUASH)), (-point[1], point[0], 0.0)
-    return dot(step, east) / length(east), dot(step, cross(up, east)) / (length(up) * length(east))
-
-
 @kernel
 def _direction_of(pieces: Pieces, piece: int, frame: Frame) -> Vector:
     """A unit vector of east and north at a line's middle, as it is drawn. It is NaN for any other piece."""
-    at = unsigned(piece)
-    if not 0 <= pieces.kinds[at] < SURFACES or math.isnan(pieces.along[at]):
+    if is_fill(pieces, piece) or not is_drawn(pieces, piece):
         return math.nan, math.nan
-    a, b = ends(pieces.geometry[at], frame.anchor)
-    step = east_and_north(frame, scale(add(a, b), 0.5), subtract(b, a))
-    return scale(step, pieces.turns[at] / length(step))
+    a, b = ends(pieces.geometry[unsigned(piece)], frame.anchor)
+    step = on_the_map(frame, scale(add(a, b), 0.5), subtract(b, a))
+    return scale(step, pieces.turns[unsigned(piece)] / length(step))
 
 
 @kernel

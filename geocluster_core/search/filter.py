@@ -11,8 +11,7 @@ from geocluster_core.runtime.lanes import each_lane, in_lane
 from geocluster_core.search.batch import NO_MATCH
 from geocluster_core.search.course import Course
 from geocluster_core.search.forest import Forest
-from geocluster_core.search.living import NO_BITS as NO_BITS
-from geocluster_core.search.living import is_set, words_of
+from geocluster_core.search.living import NO_BITS, is_set, words_of
 from geocluster_core.search.tree import START, STOP, Tree
 
 NO_NUMBERS = np.empty(0, np.int32)

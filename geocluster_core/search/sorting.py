@@ -14,7 +14,7 @@ def _pick(kept: Kept, start: int, stop: int) -> int:
     third, dice = (stop - start) // 3, (start * 2654435761 + stop * 1597334677) >> 8 & 0xFFFF
     first = start + (dice * third >> 16)
     a, b, c = entry_at(kept, first), entry_at(kept, first + third), entry_at(kept, first + 2 * third)
-    return first + third * (beats(a, b) == beats(b, c)) + 2 * third * (beats(a, c) == beats(c, b))
+    return first + third * max(int(beats(a, b) == beats(b, c)), 2 * int(beats(a, c) == beats(c, b)))
 
 
 @kernel
@@ -45,7 +45,7 @@ def _partition(kept: Kept, start: int, stop: int) -> int:
 
 @routine
 def sort(kept: Kept, start: int, stop: int, first: int, last: int, ranges: Ints) -> None:
-    """Quicksort from `start` up to `stop`, only as far as puts places `first` to `last` right. No two may tie."""
+    """Quicksort from `start` up to `stop`, only as far as puts places `first` to `last` right. Ties fall anyhow."""
     top = 0
     while True:
         matters = start <= last and first < stop

@@ -30,8 +30,8 @@ class Stock(NamedTuple):
     expiries: Floats = NO_EXPIRIES
 
     @classmethod
-    def of(cls, shapes: ShapeSet, hollow: bool) -> Self:
-        parts = parts_of(shapes, hollow)
+    def of(cls, shapes: ShapeSet, hollow: bool, most_pieces: int) -> Self:
+        parts = parts_of(shapes, hollow, most_pieces)
         holes = [rims.shifted(block.rims, first) for _, block, first in parts if block.rims]
         return cls(len(shapes), parts, rims.joined(holes), shapes.properties, shapes.sources)
 

@@ -78,7 +78,9 @@ def test_a_heading_keeps_the_segments_that_run_that_way(crs, oneway):
     scale, shift = ((2e-5, 1e-5), (24, 60)) if crs else (1, 0)
     lines, points = LINES * scale + shift, POINTS * scale + shift
     starts, stops = lines[:, :-1].reshape(-1, 2), lines[:, 1:].reshape(-1, 2)
-    bearings = pyproj.Geod(ellps="WGS84").inv(*starts.T, *stops.T)[0] if crs else np.degrees(np.arctan2(*(stops - starts).T))
+    bearings = (
+        pyproj.Geod(ellps="WGS84").inv(*starts.T, *stops.T)[0] if crs else np.degrees(np.arctan2(*(stops - starts).T))
+    )
     segments = Index.build(Shapes.segments(starts, stops, crs), effort="quick").query(points, len(starts))
     distances = np.take_along_axis(segments.distances, segments.rows.argsort(axis=1), axis=1)
 

@@ -52,7 +52,9 @@ def assert_nearest(found, distances):
 
 
 def lists_within(distances, radii):
-    ordered = zip(distances, distances.argsort(axis=1, kind="stable"), np.broadcast_to(radii, len(distances)), strict=True)
+    ordered = zip(
+        distances, distances.argsort(axis=1, kind="stable"), np.broadcast_to(radii, len(distances)), strict=True
+    )
     return [rows[line[rows] <= radius].tolist() for line, rows, radius in ordered]
 
 
@@ -97,7 +99,10 @@ def test_origin_and_closest_lie_on_the_two_shapes_as_far_apart_as_they_are(index
 
 def test_an_edited_index_answers_as_a_fresh_one(index):
     later = index.edited(delete=range(0, 240, 3), put=ASKED[:20])
-    assert_nearest(later.query(ASKED, 3), np.hstack([np.delete(DISTANCES, slice(0, 240, 3), 1), shapely.distance(ASKED[:, None], ASKED[:20])]))
+    assert_nearest(
+        later.query(ASKED, 3),
+        np.hstack([np.delete(DISTANCES, slice(0, 240, 3), 1), shapely.distance(ASKED[:, None], ASKED[:20])]),
+    )
     found = later.query(ASKED[:3], fields=["geometry"])
     assert found.geometry[:, 0].tolist() == later.get(found.ids[:, 0])
 
@@ -147,7 +152,9 @@ def test_shapes_may_come_in_any_form_and_any_crs():
 def test_points_given_as_shapes_take_the_options_of_points(index):
     places = np.random.default_rng(0).uniform(0, 100, (50, 2))
     for given in (shapely.points(places), Shapes.points(places)):
-        np.testing.assert_array_equal(index.query(given, signed=True).distances, index.query(places, signed=True).distances)
+        np.testing.assert_array_equal(
+            index.query(given, signed=True).distances, index.query(places, signed=True).distances
+        )
 
 
 @pytest.mark.parametrize(
@@ -202,7 +209,10 @@ def test_pairs_are_each_found_once(index, edited):
     for options, allowed in (
         ({}, True),
         ({"match": ["layer"], "differ": ["net"]}, (layers[:, None] == layers) & (nets[:, None] != nets)),
-        ({"where": {"net": {"lt": 4}}, "match": ["layer"]}, (layers[:, None] == layers) & (nets[:, None] < 4) & (nets < 4)),
+        (
+            {"where": {"net": {"lt": 4}}, "match": ["layer"]},
+            (layers[:, None] == layers) & (nets[:, None] < 4) & (nets < 4),
+        ),
     ):
         pairs = index.pairs(3.0, fields=["origin", "closest"], **options)
         assert sorted(pairs.rows.tolist()) == np.argwhere(np.triu((apart <= 3) & allowed, 1)).tolist()
@@ -227,7 +237,9 @@ def cube(centre, size):
 @pytest.mark.parametrize("most", [None, 5])
 def test_solid_meshes_hold_shapes_and_each_other(most):
     cubes = [cube(0, 2), cube(0, 10), cube(3, 2), cube(20, 2)]
-    surfaces, solids = (Index.build(cubes, solid=solid, effort="quick", max_tree_pieces=most) for solid in (False, True))
+    surfaces, solids = (
+        Index.build(cubes, solid=solid, effort="quick", max_tree_pieces=most) for solid in (False, True)
+    )
     far, inner = {"type": "point", "at": [9, 0, 0]}, {"type": "segment", "a": [0, 0, 0], "b": [0.5, 0, 0]}
     asked = [{"type": "collection", "parts": [far, inner]}, None, cube(20, 1)]
     np.testing.assert_allclose(surfaces.query(asked).distances[:, 0], [0.5, np.inf, 0.5])

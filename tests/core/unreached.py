@@ -36,6 +36,8 @@ def work_with(shapes):
         index = Index.load(path, "cpu")
     index.warm()
     index.query(random.uniform(0, 9, (9000, shapes.dimensions)), k=70, fields=["closest"], exclude=[0] * 9000)
+    index.pairs(0.0, fields=["origin"])
+    index.query(shapes, k=2)
     draw(index.forest)
     evaluate(index, 100)
 

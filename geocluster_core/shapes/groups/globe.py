@@ -17,7 +17,6 @@ from geocluster_core.shapes.groups.interiors import Rings, cells
 TOLERANCE, STRAIGHT = 0.002, 0.001
 # The most bulge for each unit of an arc's length.
 SHALLOW = 0.002
-MAX_ADDED_ARCS = 20_000_000
 TURNS = (-1, 0, 1)
 # Longitudes and latitudes may be rounded slightly outward.
 MAP = (-180.00001, -90.00001, 180.00001, 90.00001)
@@ -94,8 +93,8 @@ def follow(starts: Floats, stops: Floats, globe: Globe) -> Arcs:
         done.append([column[fits] for column in (ways, sources, starts, middles, stops, bulges)])
         ways, sources = ways[~fits], sources[~fits]
         starts, middles, stops = starts[~fits], middles[~fits], stops[~fits]
-        if 2 * len(sources) + sum(len(columns[0]) for columns in done) > count + MAX_ADDED_ARCS:
-            raise LimitError(f"the edges are so long that they need over {MAX_ADDED_ARCS:,} more pieces")
+        if 2 * len(sources) + sum(len(columns[0]) for columns in done) > count + globe.most_added:
+            raise LimitError(f"the edges are so long that they need over {globe.most_added:,} more pieces")
         ways, sources, step = np.concatenate([ways, ways + step]), np.tile(sources, 2), step / 2
         starts, stops = np.concatenate([starts, middles]), np.concatenate([middles, stops])
     ways, *columns = map(np.concatenate, zip(*done, strict=True))

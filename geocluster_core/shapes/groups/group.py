@@ -56,3 +56,5 @@ class Globe:
 
     system: Crs
     edges: Edges | None
+    # The most pieces that following long edges may add.
+    most_added: int = 20_000_000

@@ -1,18 +1,20 @@
 """Points, lines and polygons: everything that is drawn by joining vertices."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from geocluster_core.runtime.arrays import Floats, Ints, comes_after, places_in_runs, run_starts
+from geocluster_core.runtime.arrays import Flags, Floats, Ints, places_in_runs
+from geocluster_core.runtime.jit import compiled
 from geocluster_core.shapes import checks
 from geocluster_core.shapes.earth import points_at
 from geocluster_core.shapes.groups import globe
 from geocluster_core.shapes.groups.group import Block, Globe
 from geocluster_core.shapes.groups.interiors import Rings, cells
-from geocluster_core.shapes.kinds import ARC, POINT, SEGMENT
+from geocluster_core.shapes.kinds import ARC, POINT, SEGMENT, arc
 
 NO_POLYGON = -1
 
@@ -38,13 +40,15 @@ class Paths:
         """From coordinates as they were given. On the Earth they become degrees, with no heights."""
         vertices = vertices[:, :2] if globe else vertices
         checks.finite(vertices, rows if len(vertices) == len(rows) else rows.repeat(sizes), "a coordinate")
-        return cls(globe.system.to_places(vertices) if globe else vertices, sizes, rows, polygons, globe, vertices)
+        paths = cls(globe.system.to_places(vertices) if globe else vertices, sizes, rows, polygons, globe, vertices)
+        paths._check()
+        return paths
 
     @classmethod
     def of_points(cls, at: Floats, rows: Ints, globe: Globe | None) -> Self:
         return cls.of(at, np.ones(len(at), np.int8), rows, np.full(len(at), NO_POLYGON, np.int8), globe)
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         if self.dimensions == 3:
             cause = "polygons are 2D, but this has Z; pass `drop_z=True` to ignore heights"
             checks.refuse(self.polygons != NO_POLYGON, self.rows, cause)
@@ -58,7 +62,7 @@ class Paths:
                 'the coordinates cannot be degrees of [longitude, latitude]; give their `crs`, or `crs="planar"`',
             )
         if self.globe.edges is None and not self.globe.system.mercator and self._has_edges:
-            paths, starts, stops = self._edges()
+            paths, _, starts, stops = self._edges()
             checks.refuse(
                 globe.goes_the_long_way(starts, stops, self.polygons[paths] != NO_POLYGON),
                 self.rows[paths],
@@ -74,19 +78,15 @@ class Paths:
     def _has_edges(self) -> bool:
         return len(self.vertices) > len(self.sizes)
 
-    def _edges(self) -> tuple[Ints, Floats, Floats]:
-        """Each edge's path, start and stop. A point is an edge of no length."""
-        paths = np.arange(len(self.sizes)).repeat(np.maximum(self.sizes - 1, 1))
-        drawn = self.sizes > 1
-        first = np.arange(len(paths)) + (drawn.cumsum() - drawn)[paths]
-        return paths, self.vertices.take(first, axis=0), self.vertices.take(first + drawn[paths], axis=0)
+    def _edges(self) -> tuple[Ints, Ints, Floats, Floats]:
+        columns = (np.require(column, np.int64, ["C", "W"]) for column in (self.sizes, self.rows))
+        return _edges_of(np.require(self.vertices, np.float64, ["C", "W"]), *columns)
 
     def blocks(self, hollow: bool) -> Iterator[Block]:
         if not self._has_edges and self.polygons.max(initial=NO_POLYGON) == NO_POLYGON:
             yield self._points()
             return
-        paths, starts, stops = self._edges()
-        parts = places_in_runs(self.rows[paths])
+        paths, parts, starts, stops = self._edges()
         if self.globe:
             arcs = globe.follow(starts, stops, self.globe)
             paths, parts, starts, stops = paths[arcs.edges], parts[arcs.edges], arcs.starts, arcs.stops
@@ -96,10 +96,10 @@ class Paths:
         else:
             yield self._outline(paths, parts, starts, stops)
 
-        ringed, rings = self.polygons[paths] != NO_POLYGON, np.flatnonzero(self.polygons != NO_POLYGON)
-        if len(rings):
+        if len(rings := np.flatnonzero(self.polygons != NO_POLYGON)):
+            ringed = (self.polygons != NO_POLYGON)[paths]
             shells = np.diff(self.polygons[rings], prepend=NO_POLYGON) != 0
-            outline = Rings(starts[ringed], np.bincount(paths)[rings], shells, self.rows[rings])
+            outline = Rings(starts.compress(ringed, axis=0), np.bincount(paths)[rings], shells, self.rows[rings])
             yield from globe.interiors(outline, arcs.middles[ringed], self.globe) if self.globe else [cells(outline)]
 
     def _points(self) -> Block:
@@ -111,11 +111,48 @@ class Paths:
         return Block(ARC, np.hstack([points, points, np.zeros_like(points)]), self.rows, parts, turns=1)
 
     def _outline(self, paths: Ints, parts: Ints, starts: Floats, stops: Floats, bulges: Floats | None = None) -> Block:
-        rows, backward = self.rows[paths], comes_after(starts, stops)
-        steps = stops - starts
-        lengths = np.sqrt(np.einsum("ij,ij->i", steps, steps))
-        before = lengths.cumsum() - lengths
-        along = np.where(self.sizes[paths] > 1, before - before[run_starts(rows)] + lengths * backward, np.nan)
-        swap = backward[:, None]
-        columns = [np.where(swap, stops, starts), np.where(swap, starts, stops), *([] if bulges is None else [bulges])]
-        return Block(ARC if self.globe else SEGMENT, np.hstack(columns), rows, parts, 1 - 2 * backward, along)
+        rows, geometry = (
+            self.rows[paths].astype(np.int64),
+            np.empty((len(paths), (2 + bool(self.globe)) * starts.shape[1])),
+        )
+        turns, along = _store_edges(starts, stops, rows, (self.sizes > 1)[paths], geometry)
+        if bulges is not None:
+            geometry[:, arc.BULGE :] = bulges
+        return Block(ARC if self.globe else SEGMENT, geometry, rows, parts, turns, along)
+
+
+@compiled
+def _edges_of(vertices: Floats, sizes: Ints, rows: Ints) -> tuple[Ints, Ints, Floats, Floats]:
+    """Each edge's path, its number within its shape, its start and its stop. A point is an edge of no length."""
+    count, axes, first, edge = 0, vertices.shape[1], 0, 0
+    for size in sizes:
+        count += max(size - 1, 1)
+    paths, parts = np.empty(count, np.int64), np.empty(count, np.int32)
+    starts, stops, part = np.empty((count, axes)), np.empty((count, axes)), 0
+    for path, size in enumerate(sizes):
+        part = part if path and rows[path] == rows[path - 1] else 0
+        for vertex in range(first, first + max(size - 1, 1)):
+            paths[edge], parts[edge] = path, part
+            for axis in range(axes):
+                starts[edge, axis], stops[edge, axis] = vertices[vertex, axis], vertices[vertex + (size > 1), axis]
+            edge, part = edge + 1, part + 1
+        first += size
+    return paths, parts, starts, stops
+
+
+@compiled
+def _store_edges(starts: Floats, stops: Floats, rows: Ints, drawn: Flags, geometry: Floats) -> tuple[Ints, Floats]:
+    """Write each edge's ends in dictionary order, and return the columns `turns` and `along`."""
+    turns, along, axes, before = np.empty(len(rows), np.int8), np.empty(len(rows)), starts.shape[1], 0.0
+    for edge in range(len(rows)):
+        backward, squared = False, 0.0
+        for axis in range(axes - 1, -1, -1):
+            step = stops[edge, axis] - starts[edge, axis]
+            backward, squared = (step < 0) | ((step == 0) & backward), squared + step * step
+        for axis in range(axes):
+            geometry[edge, axes * backward + axis] = starts[edge, axis]
+            geometry[edge, axes * (1 - backward) + axis] = stops[edge, axis]
+        before = before if edge and rows[edge] == rows[edge - 1] else 0.0
+        turns[edge], along[edge] = 1 - 2 * backward, before + math.sqrt(squared) * backward if drawn[edge] else math.nan
+        before += math.sqrt(squared)
+    return turns, along

@@ -68,7 +68,7 @@ def _hollow_boxes(corners: Floats, rows: Ints) -> Iterator[Block]:
     """From each box's corners, in binary order."""
     dimensions = corners.shape[2]
     faces = corners[:, FACES[dimensions]]
-    return Meshes(faces.reshape(-1, 3, dimensions), rows.repeat(faces.shape[1])).blocks(hollow=True)
+    return Meshes(faces.reshape(-1, 3, dimensions), rows.repeat(faces.shape[1]), numbered=False).blocks(hollow=True)
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def offset_from(pieces: Pieces, piece: int, point: Vector, metric: int) -> Vecto
 
 
 @routine
-def _is_held(pair: Pair, point: Vector) -> bool:
+def is_held(pair: Pair, point: Vector) -> bool:
     return holds(pair.second, pair.other, point)
 
 
@@ -46,7 +46,7 @@ def furthest(pieces: Pieces, piece: int, direction: Vector) -> Vector:
 def _crossing(pair: Pair, inside: Vector, outside: Vector) -> Vector:
     for _ in range(HALVINGS):
         middle = scale(add(inside, outside), 0.5)
-        inside, outside = (middle, outside) if _is_held(pair, middle) else (inside, middle)
+        inside, outside = (middle, outside) if is_held(pair, middle) else (inside, middle)
     return inside
 
 
@@ -55,7 +55,7 @@ def _climb(pair: Pair, point: Vector, direction: Vector, shared: Vector) -> Meet
     """Between outlines that are nearly parallel each step turns little, so steps double while they gain."""
     best, tried, normal, stride = (math.inf, point), direction, direction, 0.5
     for _ in range(MOST_STEPS):
-        if not _is_held(pair, point):
+        if not is_held(pair, point):
             return 0.0, _crossing(pair, shared, point)
         away = offset_from(pair.second, pair.other, point, pair.metric)
         if rank_of(away, pair.metric) < best[0]:
