@@ -13,6 +13,7 @@ from benchmarks import report
 SUITES = {
     "queries": ("queries", "one_core", 1),
     "options": ("queries", "options", 1),
+    "joins": ("joins", "joins", 1),
     "batches": ("batches", "batches", 1),
     "threads": ("queries", "all_cores", None),
     "builds": ("builds", "builds", None),

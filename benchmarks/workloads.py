@@ -56,7 +56,7 @@ def segments(count, length=0.5):
     return _segments(np.stack([starts, starts + random.normal(0, 1, (count, 2)) * length], axis=1))
 
 
-def _file(data, name):
+def data_file(data, name):
     return next(data.rglob(name), None) if data else None
 
 
@@ -75,7 +75,7 @@ def _geometries(path):
 
 
 def _road_lines(data):
-    if path := _file(data, "andorra_roads_utm.geojson"):
+    if path := data_file(data, "andorra_roads_utm.geojson"):
         return _geometries(path)
     random = np.random.default_rng(0)
     headings = random.normal(0, 0.3, (130, 300)).cumsum(axis=1)
@@ -126,7 +126,7 @@ def pentagons(count):
 
 
 def buildings(data):
-    if path := _file(data, "helsinki_buildings.geojson"):
+    if path := data_file(data, "helsinki_buildings.geojson"):
         import geopandas
 
         return _polygons(
@@ -150,7 +150,7 @@ def _load_mesh(path):
 def _spot_mesh(data, subdivisions):
     import trimesh
 
-    if path := _file(data, "spot.obj"):
+    if path := data_file(data, "spot.obj"):
         mesh = _load_mesh(path)
     else:
         mesh = trimesh.creation.icosphere(4)
@@ -165,7 +165,7 @@ def spot(data, subdivisions=0):
 def cad(data):
     import trimesh
 
-    path = _file(data, "featuretype.STL")
+    path = data_file(data, "featuretype.STL")
     return _mesh(_load_mesh(path) if path else trimesh.creation.annulus(1, 2, 3, sections=400))
 
 
@@ -194,7 +194,7 @@ def clusters(_):
 
 def paper_set(data, name):
     """The paper's 10,000 squares, cuboids or ellipses, under the paper's metric."""
-    random, path = np.random.default_rng(0), _file(data, f"{name}.csv")
+    random, path = np.random.default_rng(0), data_file(data, f"{name}.csv")
     sizes = random.integers(1, 5, 10_000)
     if path:
         shapes = Shapes.read(path, crs="planar")

@@ -25,6 +25,11 @@ def snippets(page, language):
         ("docs/shapes.md", "[[4.]]"),
         ("docs/python.md", "[["),
         ("docs/surfaces.md", "[0. 0. 1.] [0.25 0.5  0.25] 20.0\n[[0.0, 0.0, 1.0]]\n[-0.25, -0.5, -0.25]"),
+        (
+            "docs/queries.md",
+            "[[0 1]] [[1. 4.]]\n[8. 1.] [8. 0.]\n[[1 2]] [0.5]\n[['port', 'shop'], ['port']]\n"
+            "[['port', 'shop'], ['port', 'shop']]\n[['east']] [[90.]] [[1]]",
+        ),
         ("docs/edits.md", "[['c']]\n[{'type': 'point', 'at': [5.0, 0.0], 'id': 'b'"),
     ],
 )

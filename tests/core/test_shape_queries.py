@@ -129,8 +129,8 @@ def test_null_and_empty_shapes_match_nothing(index):
 
 
 def test_shapes_may_come_in_any_form_and_any_crs():
-    roads = geopandas.GeoSeries(shapely.transform(TARGETS, lambda at: at + (385_000, 6_672_000)), crs=3067)
-    asked = geopandas.GeoSeries(shapely.transform(ASKED, lambda at: at + (385_000, 6_672_000)), crs=3067)
+    roads = geopandas.GeoSeries(TARGETS, crs=3067).translate(385_000, 6_672_000)
+    asked = geopandas.GeoSeries(ASKED, crs=3067).translate(385_000, 6_672_000)
     index, degrees = Index.build(roads, effort="quick"), asked.to_crs(4326)
     for given, options in (
         (asked, {}),

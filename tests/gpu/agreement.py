@@ -113,6 +113,43 @@ def test_open_and_solid_meshes(both):
         assert_same(cpu, gpu, probes(cpu, FEW), **options)
 
 
+def test_every_value_for_each_point(both):
+    lines = Shapes.from_records(scatter(["polyline"], 2, 60)).labelled(properties={"oneway": np.arange(60) % 3 - 1})
+    cpu, gpu = both(lines)
+    points = probes(cpu, FEW)
+    numbers = np.linspace(0, 9, len(points))
+    for options in (
+        {"max_distance": numbers},
+        {"radius": numbers},
+        {"exclude": cpu.query(points, 3).rows},
+        {"heading": 40 * numbers, "oneway": "oneway", "fields": ["side", "origin"]},
+    ):
+        assert_same(cpu, gpu, points, **options)
+    assert_same(cpu, gpu, points, tolerance=1e-12, fields=["bearing"])
+
+
+@pytest.mark.parametrize("most", [None, 30])
+def test_every_search_with_shapes(both, monkeypatch, most):
+    monkeypatch.setattr(worker, "CHUNK", 100)
+    asked = scatter(types_in(2), 2, 60, seed=1)
+    cpu, gpu = both(
+        Shapes.from_records(scatter(types_in(2), 2, 90)), effort="quick", hollow=bool(most), max_tree_pieces=most
+    )
+    for options in ({}, {"k": 3, "metric": "l1", "fields": ["origin", "closest"]}, {"k": 70}, {"radius": 30.0}):
+        assert_same(cpu, gpu, asked, **options)
+    np.testing.assert_array_equal(gpu.pairs(2.0).rows, cpu.pairs(2.0).rows)
+
+
+def test_every_shape_in_space_and_on_the_earth(both):
+    cpu, gpu = both(Shapes.from_records(scatter(types_in(3), 3, 33, scale=4)), effort="quick", solid=True)
+    asked = scatter(
+        types_in(3), 3, 400, seed=1, scale=0.1, shift=cpu.get([types_in(3).index("mesh")])[0]["vertices"][0]
+    )
+    assert_same(cpu, gpu, asked, k=3, metric="linf")
+    cpu, gpu = both(Shapes.from_records(scatter(["polygon", "ball"], 2, 20, scale=0.01), 4326), effort="quick")
+    assert_same(cpu, gpu, scatter(["polyline", "capsule"], 2, 20, seed=1, scale=0.01), tolerance=1e-6, k=3)
+
+
 def test_every_size_of_graph(both, segments):
     cpu, gpu = both(segments)
     points = probes(cpu, POINTS)[::-1]
