@@ -98,9 +98,10 @@ def _face_normal(pieces: Pieces, piece: int, like: Vector) -> Vector:
 @kernel
 def normal_of(pieces: Pieces, piece: int, point: Vector, away: Vector) -> Vector:
     """`away` is the point's offset from the piece. A solid has no normal at a point inside it."""
-    if pieces.kinds[piece] > TRIANGLES:
-        return _solid_normal(pieces, piece, point, away)
-    return _face_normal(pieces, piece, point)
+    is_solid = pieces.kinds[piece] > TRIANGLES
+    normal = _solid_normal(pieces, piece, point, away) if is_solid else _face_normal(pieces, piece, point)
+    # Adding zero makes a negative zero a plain one.
+    return add(normal, uniform(0.0, normal))
 
 
 @kernel
