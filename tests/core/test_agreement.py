@@ -48,8 +48,9 @@ def test_searches_agree_for_each_type_and_metric(dimensions, kind, metric):
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("dimensions", [2, 3])
 def test_searches_agree_on_a_lattice_full_of_ties(dimensions, metric, hollow):
-    index = build(scatter(types_in(dimensions), dimensions, 110, lattice=True), metric=metric, hollow=hollow)
-    points = np.round(2 * probes(index, 400)) / 2
+    records = [each for seed in range(5) for each in scatter(types_in(dimensions), dimensions, 22, seed, lattice=True)]
+    index = build(records, metric=metric, hollow=hollow)
+    points = np.round(2 * probes(index, 1200)) / 2
     assert_agreement(index, points)
     distances = index.query(points, k=2).distances
     assert (distances[:, 0] == distances[:, 1]).sum() > 5
