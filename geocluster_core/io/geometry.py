@@ -29,6 +29,8 @@ NESTING = {
     "multilinestring": 2,
     "multipolygon": 3,
 }
+# The WKB of two vertices: a byte order, a type, a count and four doubles.
+SHORTEST_LINE_BYTES = 41
 UNREADABLE = (shapely.errors.ShapelyError, NotImplementedError, *well_known.MALFORMED)
 SRID = r"(?i)^SRID\s*=\s*(?P<srid>-?\d{1,9})\s*;"
 BYTEA = re.compile(r"(?:\\+|0)x([0-9a-fA-F]*)")
@@ -165,6 +167,25 @@ def from_geoarrow(column: pa.ChunkedArray, encoding: str) -> Geometries:
     kind = shapely.GeometryType[encoding.upper()]
     parsed = shapely.from_ragged_array(kind, np.column_stack(axes), offsets[::-1] or None)
     return np.where(column.is_null().to_numpy(), np.array(None), parsed)
+
+
+def are_points(geometries: Geometries) -> bool:
+    """Whether none is more than one point."""
+    return bool(shapely.get_num_coordinates(geometries).max(initial=0) <= 1)
+
+
+def drawn(geometries: Geometries) -> Geometries:
+    """With None for those that are empty, and for points at NaN, which is what blank coordinates become."""
+    return np.where(np.isnan(shapely.bounds(geometries)[:, 0]), np.array(None), geometries)
+
+
+def holds_shapes(cells: pa.Array) -> bool:
+    """Whether a column of WKB has more than points. Only the cells that are long enough for that are parsed."""
+    long = cells.filter(pc.greater_equal(pc.binary_length(cells), SHORTEST_LINE_BYTES))
+    try:
+        return not are_points(geometries(pa.chunked_array([long])).geometries)
+    except InputError:  # It is reported, with its row, when its turn comes.
+        return True
 
 
 def point_coordinates(points: Geometries, start: int = 0) -> NDArray[np.float64]:
