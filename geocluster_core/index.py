@@ -17,6 +17,7 @@ from geocluster_core.edit.arguments import listed_ids
 from geocluster_core.edit.change import checked_change
 from geocluster_core.edit.revise import revised
 from geocluster_core.errors import InputError
+from geocluster_core.io import with_labels_of
 from geocluster_core.options import BuildOptions, PairOptions, QueryOptions, for_nearest, for_radius
 from geocluster_core.query.arguments import apart_from_limits, as_points, leading_shape
 from geocluster_core.query.pairs import SelfJoin
@@ -100,7 +101,7 @@ class Index:
 
         if not are_shapes(shapes):
             raise InputError(f"shapes must be a Shapes, shapely geometries or records, not {type(shapes).__name__}")
-        settings, shapes = BuildOptions.parse(options), as_shapes(shapes)
+        settings, shapes = BuildOptions.parse(options), with_labels_of(shapes, as_shapes(shapes))
         check_metric(settings.metric, shapes.system.on_earth, shapes.families)
         request = _request(settings, shapes.system, shapes.dimensions, sample_queries, recipe, max_pieces, device)
         with progress_bar(progress) as report:

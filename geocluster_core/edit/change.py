@@ -7,6 +7,7 @@ import numpy as np
 
 from geocluster_core.edit.arguments import listed_ids, listed_patches, listed_records
 from geocluster_core.errors import InputError
+from geocluster_core.io import with_labels_of
 from geocluster_core.query.places import placed_for
 from geocluster_core.query.plan import check_metric
 from geocluster_core.runtime.arrays import Floats
@@ -43,7 +44,7 @@ def _shapes(contents: Contents, put: Any) -> ShapeSet:
     report = contents.report
     shapes = placed_for(report, put if are_shapes(put) else listed_records(put), None, lambda: contents.info)
     check_metric(report.metric, report.on_earth, shapes.families)
-    return shapes
+    return with_labels_of(put, shapes)
 
 
 def _put_ids(shapes: ShapeSet, next_id: int | None) -> tuple[list[Id], int | None]:

@@ -24,3 +24,12 @@ def read_shapes(
     from geocluster_core.io.shapes import read
 
     return read(Path(path), format, ReadOptions.parse(options), untrusted)
+
+
+def with_labels_of(given: Any, shapes: "ShapeSet") -> "ShapeSet":
+    """The shapes that were made of `given`, with its columns as their ids and properties if it is a GeoDataFrame."""
+    if not hasattr(type(given), "columns"):
+        return shapes
+    from geocluster_core.io.frames import with_columns
+
+    return with_columns(shapes, given)

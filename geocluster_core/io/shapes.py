@@ -32,6 +32,8 @@ from geocluster_core.shapes.crs import Crs, could_be_degrees
 from geocluster_core.shapes.labels import Properties
 from geocluster_core.shapes.shape_set import ShapeSet
 
+OTHER_IDS = 'set `id_column` to another column, or pass `id_column="none"` for row numbers'
+
 
 def read(path: Path, format: str | None, options: ReadOptions, untrusted: bool) -> ShapeSet:
     format = format_of(path, format)
@@ -94,7 +96,7 @@ def _from_document(document: Document, options: ReadOptions) -> ShapeSet:
         ids = [feature.id for feature in features]
         if options.id_column is not None or set(ids) == {None}:
             ids = properties.get(id_column(list(properties), options.id_column) or "", [])
-        return replace(_labelled(shapes, ids, properties), read_as="GeoJSON features")
+        return replace(labelled(shapes, ids, properties), read_as="GeoJSON features")
     first = document.items[0] if document.items else {}
     if isinstance(first, list) or (isinstance(first, dict) and locate(list(first), options.columns)):
         return _from_layer(document_layer(document), options)
@@ -120,13 +122,9 @@ def _from_layer(layer: Layer, options: ReadOptions) -> ShapeSet:
         shapes, used = sized
     else:
         shapes = replace(_from_coordinates(numbers(table, used), crs, options), read_as=taken_from("points", used))
-    properties = {
-        name: msgspec.json.decode(JSON.encode(with_iso_times(table[name]).to_pylist()))
-        for name in table.column_names
-        if name not in used
-    }
+    properties = {name: json_values(table[name]) for name in table.column_names if name not in used}
     ids = properties.pop(layer.key or id_column(list(properties), options.id_column) or "", [])
-    return _labelled(shapes, ids, properties)
+    return labelled(shapes, ids, properties)
 
 
 def _prefers_degrees(options: ReadOptions) -> bool:
@@ -157,12 +155,18 @@ def _refuse_unnamed_degrees(coordinates: NDArray[np.float64]) -> None:
         )
 
 
-def _labelled(shapes: ShapeSet, ids: Sequence[Any], properties: Mapping[str, list[Any]]) -> ShapeSet:
+def json_values(column: pa.ChunkedArray) -> list[Any]:
+    return list(msgspec.json.decode(JSON.encode(with_iso_times(column).to_pylist())))
+
+
+def labelled(
+    shapes: ShapeSet, ids: Sequence[Any], properties: Mapping[str, list[Any]], advice: str = OTHER_IDS
+) -> ShapeSet:
+    """`advice` is for when the ids will not do."""
     shapes = shapes.labelled(properties=properties)
     # Tables store whole numbers as floats when some are missing.
     ids = [int(value) if isinstance(value, float) and value.is_integer() else value for value in ids]
     try:
         return shapes.labelled(ids or None)
     except InputError as error:
-        advice = 'set `id_column` to another column, or pass `id_column="none"` for row numbers'
         raise InputError(f"{error.cause}; {advice}", error.row) from None
