@@ -6,7 +6,7 @@ from geocluster_core.io.options import ReadOptions
 from geocluster_core.options import BuildOptions, QueryOptions
 
 KINDS = ReadOptions, BuildOptions, QueryOptions
-NAMES = "|".join(["format", "families", *(name for kind in KINDS for name in kind.__struct_fields__)])
+NAMES = "|".join(["format", "families", "heading", *(name for kind in KINDS for name in kind.__struct_fields__)])
 OPTION = re.compile(rf'`({NAMES})(?:=(True)|="([^"`]*)")?`')
 
 
