@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import shapely
 
 from geocluster_core import Index, InputError, Shapes
 from geocluster_core.bulk import cluster
@@ -36,7 +37,7 @@ def run_on_ray(folder):
         import ray
 
         assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
-        assert cluster.write_folder(job, index, folder / "fixes", folder / "ray", "auto", print) == 6000
+        assert cluster.write_folder(job, index, folder / "fixes", folder / "ray", "auto", print) == 6100
         with pytest.raises(InputError, match=r"bad\.parquet: row 0: 'x' is inf"):
             cluster.write_folder(job, index, folder / "bad.parquet", folder / "no", "auto", print)
 
@@ -49,6 +50,8 @@ def test_a_ray_job_matches_a_local_one_though_an_actor_is_killed_midway(tmp_path
     for name in "abcdef":
         table = pa.table({"x": random.random(1000), "y": random.random(1000)})
         pq.write_table(table, tmp_path / "fixes" / f"{name}.parquet")
+    lines = pa.table({"geometry": shapely.to_wkb(shapely.linestrings(random.random((100, 2, 2))))})
+    pq.write_table(lines, tmp_path / "fixes" / "lines.parquet")
     pq.write_table(pa.table({"x": [np.inf], "y": [0]}), tmp_path / "bad.parquet")
     Runner(BulkQuery(output_format="parquet"), index).write_folder(tmp_path / "fixes", tmp_path / "local", print)
 

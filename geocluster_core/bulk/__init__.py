@@ -1,1 +1,1 @@
-"""Files of points in, and the same rows with their nearest shapes out: in this process, or on Ray."""
+"""Files of points or shapes in, and the same rows with their nearest shapes out: in this process, or on Ray."""

@@ -1,5 +1,6 @@
-"""Bulk queries: a file of points in, and the same rows with their nearest shapes out."""
+"""Bulk queries: a file of points or shapes in, and the same rows with their nearest shapes out."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -12,20 +13,25 @@ from typing import Any, BinaryIO
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from geocluster_core.bulk.labels import Labels, columns_of, table_of
 from geocluster_core.errors import InputError, LimitError
 from geocluster_core.index import Index
 from geocluster_core.io.arrow import match_table
-from geocluster_core.io.columns import distinct, json_column, named
+from geocluster_core.io.cells import with_decimal_points, without_missing_positions
+from geocluster_core.io.columns import is_text, named, numbers
+from geocluster_core.io.deviations import Scale, triangles_of, write_deviations
 from geocluster_core.io.options import FileOptions
-from geocluster_core.io.points import PointColumns, open_points
+from geocluster_core.io.points import PointColumns, Queries, open_points
 from geocluster_core.io.writers import WRITERS
 from geocluster_core.options import QueryOptions
 from geocluster_core.query.request import Request
-from geocluster_core.results import Found, Within
+from geocluster_core.results import DETAILS, Found, Within
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.runtime.files import replacing, sync_folder
+from geocluster_core.shapes.shape_set import ShapeSet
 
 # The most matches held at once, unless one point has more.
 MAX_MATCHES = 1 << 18
@@ -46,8 +52,31 @@ class BulkQuery:
     match: Mapping[str, str] = field(default_factory=dict)
     # The column with the id of the shape that each point leaves out.
     exclude: str | None = None
+    # The columns with each point's heading, and with its own `radius` if the options have one, or `max_distance`.
+    heading: str | None = None
+    limits: str | None = None
+    # As for `open_points`.
+    as_shapes: bool = False
+    # The distance at which the colours of a PLY file end. If None, the largest.
+    color_limit: float | None = None
     # The modules that a process must import before it can load the index.
     families: str | None = None
+
+    def __post_init__(self) -> None:
+        options = self.options
+        if self.output_format != "ply":
+            if self.color_limit is not None:
+                raise InputError("only a .ply output has colours to limit")
+        elif self.has_ranks:
+            raise InputError("a PLY file has one distance for each point: leave out `k`, `radius` and `contains`")
+        elif not set(options.fields) <= set(DETAILS):
+            raise InputError("a PLY file holds only numbers: leave properties and geometry out of `fields`")
+        elif self.color_limit is not None and not 0 < self.color_limit < math.inf:
+            raise InputError("the colour limit must be a positive number")
+
+    @property
+    def has_ranks(self) -> bool:
+        return self.options.k > 1 or self.options.radius is not None
 
 
 class Runner:
@@ -55,11 +84,15 @@ class Runner:
 
     def __init__(self, asked: BulkQuery, index: Index) -> None:
         self.asked, self.index = asked, index
+        # That of the last PLY file written.
+        self.scale: Scale | None = None
 
     def write(self, source: Path, file: BinaryIO, progress: Tally | None = None) -> int:
-        """Stream the answers for the points in `source` to `file`, and count the points."""
+        """Stream the answers for the rows of `source` to `file`, and count the rows."""
         asked = self.asked
-        layer, columns = open_points(source, asked.format, asked.reading, asked.options.crs, self.index.info)
+        layer, columns = open_points(
+            source, asked.format, asked.reading, asked.options.crs, self.index.info, asked.as_shapes
+        )
         done = 0
 
         def answers() -> Iterator[pa.Table]:
@@ -70,7 +103,11 @@ class Runner:
                 if progress:
                     progress(done, max(done, layer.rows))
 
-        WRITERS[asked.output_format](file, answers(), columns)
+        if asked.output_format == "ply":
+            triangles = triangles_of(source, asked.format)
+            self.scale = write_deviations(file, answers(), columns, triangles, asked.options.signed, asked.color_limit)
+        else:
+            WRITERS[asked.output_format](file, answers(), columns)
         return done
 
     def write_file(self, source: Path, target: Path, progress: Tally | None = None) -> int:
@@ -99,9 +136,12 @@ class Runner:
 
     def _answers(self, table: pa.Table, columns: PointColumns, start: int) -> Iterator[pa.Table]:
         """Each row once for each of its matches. A row without a point, or without a match, stays."""
-        points = columns.points(table, start)
-        present = np.flatnonzero(~np.isnan(points[:, 0]))
-        request = self._request(table, points, present, columns.crs, start)
+        queries, is_ply = columns.queries(table, start), self.asked.output_format == "ply"
+        if is_ply and (columns.holds_shapes or isinstance(queries.asking, ShapeSet)):
+            raise InputError("a PLY file shows points, and these queries are other shapes: write CSV or Parquet")
+        present, request = queries.rows, self._request(table, queries, columns.crs, start)
+        if is_ply:
+            table = table.select(list(columns.position.names))
         done = first = 0
         for result in self._results(request):
             answered, done = present[done : done + len(result)], done + len(result)
@@ -121,20 +161,26 @@ class Runner:
         yield from self._results(request[: len(request) // 2])
         yield from self._results(request[len(request) // 2 :])
 
-    def _request(self, table: pa.Table, points: Floats, present: Ints, crs: str | None, start: int) -> Request:
+    def _request(self, table: pa.Table, queries: Queries, crs: str | None, start: int) -> Request:
         def cells(column: str, shapes_text: set[str] | None) -> list[Any]:
-            return _values(table[named(table.column_names, column)].take(present), shapes_text)
+            return _values(table[named(table.column_names, column)].take(queries.rows), shapes_text)
 
         asked = self.asked
         match = {name: cells(column, self._property_texts[name]) for name, column in asked.match.items()}
         exclude = cells(asked.exclude, self._id_texts) if asked.exclude else None
+        heading, limits = (
+            _optional_numbers(table, column, start)[queries.rows] if column else None
+            for column in (asked.heading, asked.limits)
+        )
         options = replace(asked.options, crs=crs)
         try:
-            return self.index.prepare(points[present], options, exclude=exclude, match=match or None)
+            return self.index.prepare(queries.asking, options, exclude, match or None, heading, limits)
         except InputError as error:
             # The index counts from the start of its batch.
-            if error.row is not None and error.subject == "point":
-                error.place(start + present[error.row], "row")
+            if error.row is not None and error.subject in ("point", "shape"):
+                error.place(start + queries.rows[error.row], "row")
+            elif queries.first_shape is not None and (asked.heading or options.signed or options.contains):
+                error.place(start + queries.first_shape, "row")
             raise
 
     def _joined(self, table: pa.Table, present: Ints, matches: pa.Table) -> pa.Table:
@@ -146,19 +192,13 @@ class Runner:
             rows, matches = rows[order], matches.take(pa.array(order, mask=order >= len(matches)))
         if len(rows) > len(table):
             table = table.take(rows)
-        several = self.asked.options.k > 1 or self.asked.options.radius is not None
-        answers = matches.drop_columns(["point", "row"] if several else ["point", "row", "rank"])
-        ids, *properties = self._labels.take(matches["row"]).columns
-        names = [*table.column_names, "nearest_id", *answers.column_names, *self._labels.column_names[1:]]
-        return pa.table([*table.columns, ids, *answers.columns, *properties], distinct(names))
+        answers = matches.drop_columns(["point", "row"] if self.asked.has_ranks else ["point", "row", "rank"])
+        ids, *labels = self._labels.at(matches["row"], "nearest")
+        return table_of([*columns_of(table), ids, *columns_of(answers), *labels])
 
     @cached_property
-    def _labels(self) -> pa.Table:
-        """The shapes' ids, then their properties if they are asked for."""
-        properties = self.index.properties if "properties" in self.asked.options.fields else {}
-        look_up = self.index.labels.texts_at if self.asked.options.text_ids else self.index.labels.ids_at
-        columns = [json_column(list(column)) for column in (look_up(np.arange(len(self.index))), *properties.values())]
-        return pa.table(columns, [f"nearest_{name}" for name in ("id", *properties)])
+    def _labels(self) -> Labels:
+        return Labels(self.index, self.asked.options.fields, self.asked.options.text_ids)
 
     @cached_property
     def _id_texts(self) -> set[str] | None:
@@ -191,6 +231,17 @@ def _values(column: pa.ChunkedArray, shapes_text: set[str] | None) -> list[Any]:
         raise InputError(f"a column of {column.type} cannot be compared with ids or properties") from None
     distinct_values = np.array([value(text) for text in cells.dictionary.to_pylist()], object)
     return list(distinct_values[cells.indices.to_numpy()])
+
+
+def _optional_numbers(table: pa.Table, column: str, start: int) -> Floats:
+    """Read as coordinates are, with NaN for a cell that is blank or NaN."""
+    name = named(table.column_names, column)
+    cells = table[name].combine_chunks()
+    if is_text(cells):
+        cells = with_decimal_points(without_missing_positions({name: cells}), ",")[name]
+    elif pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+    return numbers(pa.table({name: cells}), [name], start)[:, 0]
 
 
 @contextmanager

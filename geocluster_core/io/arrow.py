@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from geocluster_core.errors import InputError
 from geocluster_core.io.columns import EXPECTED, Position, json_column, listed, locate, numbers
 from geocluster_core.io.declared import only_crs
-from geocluster_core.results import Found, IndexInfo, Within
+from geocluster_core.results import DETAILS, Found, IndexInfo, Matches, Within
 from geocluster_core.runtime.threads import shares
 from geocluster_core.shapes.crs import Crs
 
@@ -72,33 +72,42 @@ def coordinates(table: pa.Table, position: Position, start: int = 0) -> tuple[ND
 
 
 def result_table(result: Found | Within) -> pa.Table:
-    """One row for each match, as `match_table` has it, with ids and with properties as JSON text."""
+    """One row for each match, as `match_table` has it, with ids and with properties and records as JSON text."""
     table = match_table(result)
-    # Python objects are made once for each shape, not for each match.
-    rows = table["row"].combine_chunks().dictionary_encode()
-    distinct = rows.dictionary.to_numpy()
-    labels = {name: _label_column(look_up, distinct).take(rows.indices) for name, look_up in result.lookups.items()}
-    table = table.add_column(3, "id", labels["ids"])
-    return table.append_column("properties", labels["properties"]) if "properties" in labels else table
+    labels = {name: labels_at(look_up, table["row"]) for name, look_up in result.lookups.items()}
+    table = table.add_column(3, "id", labels.pop("ids"))
+    for name, column in labels.items():
+        table = table.append_column(name, column)
+    return table
 
 
-def _label_column(look_up: Callable[[NDArray[np.int64]], NDArray[Any]], rows: NDArray[np.int64]) -> pa.Array:
-    """A piece at a time, so that few Python objects are alive at once and other threads get the GIL."""
-    pieces = [json_column(look_up(rows[share]).tolist()) for share in shares(len(rows), LABELS_AT_ONCE)]
+def labels_at(look_up: Callable[[NDArray[np.int64]], NDArray[Any]], rows: pa.ChunkedArray) -> pa.Array:
+    """Python objects are made once for each shape, and a few at a time, so that other threads get the GIL."""
+    encoded = rows.combine_chunks().dictionary_encode()
+    distinct = encoded.dictionary.to_numpy()
+    pieces = [json_column(look_up(distinct[share]).tolist()) for share in shares(len(distinct), LABELS_AT_ONCE)]
     given = {piece.type for piece in pieces if piece.null_count < len(piece)}
     common = given.pop() if len(given) == 1 else pa.string()
-    return pa.chunked_array([piece.cast(common) for piece in pieces]).combine_chunks()
+    return pa.chunked_array([piece.cast(common) for piece in pieces], common).combine_chunks().take(encoded.indices)
+
+
+def detail_table(result: Matches) -> pa.Table:
+    """A row for each entry: the distance, the fields that are one number, and then a column for each vector's parts."""
+    numbers, vectors = {"distance": result.distances}, {}
+    for name in DETAILS:
+        if (values := getattr(result, name)) is None:
+            continue
+        if values.ndim == result.distances.ndim:
+            numbers[name] = values
+        else:
+            parts = ("012" if name == "barycentric" else "xyz")[: values.shape[-1]]
+            vectors |= {f"{name}_{part}": values[..., place] for place, part in enumerate(parts)}
+    return pa.table({name: pa.array(each.reshape(-1), from_pandas=True) for name, each in (numbers | vectors).items()})
 
 
 def match_table(result: Found | Within) -> pa.Table:
     """One row for each match, by `point` and `rank`, and one of nulls for a point that has no match."""
-    fields = {"row": result.rows, "distance": result.distances, "part": result.part, "along": result.along}
-    if result.closest is not None:
-        axes = "xyz"[: result.closest.shape[-1]]
-        fields |= {f"closest_{axis}": result.closest[..., i] for i, axis in enumerate(axes)}
-    table = pa.table(
-        {name: pa.array(values.reshape(-1), from_pandas=True) for name, values in fields.items() if values is not None}
-    )
+    table = detail_table(result).add_column(0, "row", [result.rows.reshape(-1)])
     if isinstance(result, Found) and result.rows.min(initial=0) >= 0:
         point, rank = np.indices(result.rows.shape).reshape(2, -1)
         return table.add_column(0, "point", [point]).add_column(1, "rank", [rank + 1])

@@ -1,6 +1,6 @@
 """The one form that every tabular file is read into."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,10 +26,13 @@ class Layer:
     crs: str | None = None
     edges: Edges | None = None
     key: str | None = None  # The column of ids, if none is named id.
+    # Reads a column of WKB apart from the batches. It may give nothing if the file declares that all are points.
+    preview: Callable[[str], Iterable[pa.Array]] = lambda _: ()
 
     @classmethod
     def of(cls, table: pa.Table, geometry: str | None = None, crs: str | None = None) -> "Layer":
-        return cls(table.schema, iter(table.to_batches(BATCH_ROWS)), len(table), geometry, crs)
+        batches = table.to_batches(BATCH_ROWS)
+        return cls(table.schema, iter(batches), len(table), geometry, crs, preview=lambda name: table[name].chunks)
 
     def read(self) -> pa.Table:
         return pa.Table.from_batches(self.batches, self.schema)

@@ -72,9 +72,13 @@ def open_map(path: Path, format: str, options: FileOptions, points: bool, ids: s
         if format == "fgb" and rows < info["features"]:  # GDAL stops there without a word.
             raise InputError(f"the file is cut short, after {rows:,} of its {info['features']:,} features")
 
+    def preview(column: str) -> Iterator[pa.Array]:
+        if column != geometry or not info["geometry_type"].startswith("Point"):
+            yield from (batch[column] for batch in batches())
+
     crs = None if UNDEFINED_CRS.match(info["crs"] or "") else info["crs"]
     geometry = info["geometry_name"] or "wkb_geometry"
-    layer = Layer(schema, batches(), info["features"], geometry, crs, key=key if keyed else None)
+    layer = Layer(schema, batches(), info["features"], geometry, crs, key=key if keyed else None, preview=preview)
     return _without_unused_columns(layer) if format == "gpx" else layer
 
 

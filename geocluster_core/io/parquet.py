@@ -27,6 +27,7 @@ class GeometryColumn(msgspec.Struct):
     encoding: str = "WKB"
     crs: dict[str, Any] | str | None = LONGITUDE_LATITUDE
     edges: str = "planar"
+    geometry_types: list[str] | None = None
 
 
 class GeoMetadata(msgspec.Struct):
@@ -45,8 +46,17 @@ def open_parquet(path: Path) -> Layer:
             for batch in file.iter_batches(BATCH_ROWS):
                 yield from _plain(pa.table(batch), geometry, column.encoding).to_batches()
 
+    def preview(name: str) -> Iterator[pa.Array]:
+        declared = column.geometry_types if name == geometry else None
+        if declared and all(kind.startswith("Point") for kind in declared):
+            return
+        with reading(path, "parquet", *FAILURES), pq.ParquetFile(path, pre_buffer=False) as again:
+            for batch in again.iter_batches(BATCH_ROWS, columns=[name]):
+                yield from _plain(pa.table(batch), name, column.encoding if name == geometry else "WKB")[name].chunks
+
     crs = json.dumps(column.crs) if isinstance(column.crs, dict) else column.crs
-    return Layer(schema, batches(), file.metadata.num_rows, geometry, crs, EDGES.get(column.edges, "geodesic"))
+    edges = EDGES.get(column.edges, "geodesic")
+    return Layer(schema, batches(), file.metadata.num_rows, geometry, crs, edges, preview=preview)
 
 
 def _geometry_column(file: pq.ParquetFile) -> tuple[str | None, GeometryColumn]:

@@ -16,6 +16,7 @@ from geocluster_core.io.columns import JSON, NUMBER, distinct, is_text, may_hold
 from geocluster_core.io.layer import LONGITUDE_LATITUDE
 from geocluster_core.io.points import PointColumns
 from geocluster_core.io.times import with_iso_times
+from geocluster_core.options import Edges
 from geocluster_core.runtime.arrays import Floats
 from geocluster_core.shapes.crs import Crs
 
@@ -24,12 +25,16 @@ Writer = Callable[[BinaryIO, Iterable[pa.Table], PointColumns], None]
 
 FORMULA_STARTS = "-+=@\t\r"
 NEED_QUOTES = '",;\t\r\n'
+PARQUET_EDGES: dict[Edges | None, str] = {"spherical": "spherical", "geodesic": "karney"}
 
 
 def write_csv(file: BinaryIO, tables: Iterable[pa.Table], source: PointColumns) -> None:
+    write_csv_tables(file, (_without_wkb(table, source) for table in tables))
+
+
+def write_csv_tables(file: BinaryIO, tables: Iterable[pa.Table]) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     for number, table in enumerate(tables):
-        table = _with_coordinates(table, source)
         if number == 0:
             header = _csv_cells(pa.array(table.column_names))
             file.write((",".join(header.to_pylist()) + "\n").encode())
@@ -37,12 +42,19 @@ def write_csv(file: BinaryIO, tables: Iterable[pa.Table], source: PointColumns) 
         _write_rows(file, *_between(",", cells), "\n")
 
 
-def _with_coordinates(table: pa.Table, source: PointColumns) -> pa.Table:
-    """A binary geometry column, which CSV cannot hold, replaced by the points' coordinates."""
-    name = source.position.names[0]
-    if not source.position.is_geometry or is_text(table[name]):
+def _without_wkb(table: pa.Table, source: PointColumns) -> pa.Table:
+    """A binary geometry column, which CSV cannot hold, replaced by the points' coordinates, or by WKT for shapes."""
+    if not source.position.is_geometry or is_text(table[name := source.position.names[0]]):
         return table
-    place, axes = table.column_names.index(name), _axes(table, source)
+    place = table.column_names.index(name)
+    if source.holds_shapes:
+        import shapely
+
+        from geocluster_core.io.geometry import geometries
+
+        text = shapely.to_wkt(geometries(table[name]).geometries, rounding_precision=-1)
+        return table.set_column(place, name, pa.array(text, pa.string()))
+    axes = _axes(source.points(table), source)
     labels = (("lon", "lat", "z") if Crs.parse(source.written_crs).geographic else "xyz")[: len(axes)]
     table = table.remove_column(place)
     for label, axis in reversed(list(zip(labels, axes, strict=True))):
@@ -51,9 +63,9 @@ def _with_coordinates(table: pa.Table, source: PointColumns) -> pa.Table:
     return table
 
 
-def _axes(table: pa.Table, source: PointColumns) -> Floats:
+def _axes(points: Floats, source: PointColumns) -> Floats:
     """As many as the index has, since one table of a file may have heights and the next none."""
-    return source.points(table).T[: source.dimensions]
+    return points.T[: source.dimensions]
 
 
 def _csv_cells(column: pa.Array) -> pa.Array:
@@ -77,11 +89,14 @@ def _csv_cells(column: pa.Array) -> pa.Array:
 
 
 def write_parquet(file: BinaryIO, tables: Iterable[pa.Table], source: PointColumns) -> None:
-    """GeoParquet, if the points came from a geometry column."""
+    """GeoParquet, if the queries came from a geometry column."""
+    write_parquet_tables(file, (_for_parquet(table, source) for table in tables))
+
+
+def write_parquet_tables(file: BinaryIO, tables: Iterable[pa.Table]) -> None:
     import pyarrow.parquet as pq
 
-    typed = (_for_parquet(table, source) for table in tables)
-    first = next(typed)
+    first = next(typed := iter(tables))
     with pq.ParquetWriter(file, first.schema) as writer:
         for table in chain([first], typed):
             writer.write_table(table)
@@ -106,17 +121,18 @@ def _for_parquet(table: pa.Table, source: PointColumns) -> pa.Table:
         return table
     crs = source.written_crs and pyproj.CRS(source.written_crs).to_json_dict()
     described: dict[str, Any] = {"encoding": "WKB", "geometry_types": [], "crs": crs}
+    if source.edges in PARQUET_EDGES:
+        described["edges"] = PARQUET_EDGES[source.edges]
     geo = {"version": "1.1.0", "primary_column": name, "columns": {name: described}}
     return table.replace_schema_metadata({"geo": json.dumps(geo)})
 
 
 def write_geojson(file: BinaryIO, tables: Iterable[pa.Table], source: PointColumns) -> None:
-    """A feature for each row, at its query point."""
+    """A feature for each row, with its query's geometry."""
     file.write(f'{{"type":"FeatureCollection",{_crs_member(source.written_crs)}"features":['.encode())
     written = 0
     for table in filter(len, tables):
-        axes = [pa.array(axis, from_pandas=True).cast(pa.string()) for axis in _axes(table, source)]
-        point = pc.binary_join_element_wise('{"type":"Point","coordinates":[', *_between(",", axes), "]}", "")
+        geometry = _geojson_geometries(table, source).fill_null("null")
         properties = table.drop_columns(list(source.position.names))
         members = [
             pc.binary_join_element_wise(json.dumps(name), _json_cells(column), ":")
@@ -124,9 +140,23 @@ def write_geojson(file: BinaryIO, tables: Iterable[pa.Table], source: PointColum
         ]
         commas = pc.if_else(np.arange(written, written + len(table)) > 0, ",", "")
         opening = '\n{"type":"Feature","geometry":'
-        _write_rows(file, commas, opening, point.fill_null("null"), ',"properties":{', *_between(",", members), "}}")
+        _write_rows(file, commas, opening, geometry, ',"properties":{', *_between(",", members), "}}")
         written += len(table)
     file.write(b"\n]}\n")
+
+
+def _geojson_geometries(table: pa.Table, source: PointColumns) -> pa.Array:
+    """GeoJSON has no solids or meshes. A shape with a size lies at its centre, and a record or an object nowhere."""
+    if source.whole is not None:
+        return pa.nulls(len(table), pa.string())
+    if (located := source.located(table)).ndim == 1:
+        import shapely
+
+        return pa.array(
+            shapely.to_geojson(shapely.force_2d(located) if source.dimensions == 2 else located), pa.string()
+        )
+    axes = [pa.array(axis, from_pandas=True).cast(pa.string()) for axis in _axes(located, source)]
+    return pc.binary_join_element_wise('{"type":"Point","coordinates":[', *_between(",", axes), "]}", "")
 
 
 def _crs_member(crs: str | None) -> str:
@@ -156,3 +186,5 @@ def _write_rows(file: BinaryIO, *parts: pa.Array | str) -> None:
 
 
 WRITERS: dict[str, Writer] = {"csv": write_csv, "parquet": write_parquet, "geojson": write_geojson}
+# For tables that have no position.
+TABLE_WRITERS = {"csv": write_csv_tables, "parquet": write_parquet_tables}

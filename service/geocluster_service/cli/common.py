@@ -1,5 +1,6 @@
 """Arguments that several commands take."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,18 @@ def parsed_where(text: str | None) -> Any:
         return msgspec.json.decode(text) if text else None
     except msgspec.DecodeError as error:
         raise InputError(f'`where` takes JSON, such as {{"kind": "road"}}: {error}') from None
+
+
+def parsed_fields(text: str | None) -> list[str]:
+    return [field.strip() for field in text.split(",")] if text else []
+
+
+def output_format(output: Path | None, formats: Mapping[str, str]) -> str:
+    """From the format for each suffix. Standard output is CSV."""
+    suffix = output.suffix.lower() if output else ".csv"
+    if suffix not in formats:
+        raise InputError(f"the output's name must end in one of {', '.join(formats)}")
+    return formats[suffix]
 
 
 def open_index(name: str, models: Path, families: str | None, device: str = "cpu") -> "Index":
