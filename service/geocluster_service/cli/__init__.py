@@ -13,6 +13,7 @@ from geocluster_service.cli.edit import edit
 from geocluster_service.cli.evaluate import evaluate
 from geocluster_service.cli.get import get
 from geocluster_service.cli.info import info
+from geocluster_service.cli.pairs import pairs
 from geocluster_service.cli.plot import plot
 from geocluster_service.cli.query import query
 from geocluster_service.spelling import as_flags
@@ -31,7 +32,7 @@ class Commands(click.Group):
 
 app = Commands(
     help="Exact nearest-shape queries in 2D, 3D and on the Earth.",
-    commands=[build, serve, query, edit, get, compact, info, evaluate, plot, worker, compile_],
+    commands=[build, serve, query, pairs, edit, get, compact, info, evaluate, plot, worker, compile_],
     context_settings={"show_default": True},
 )
 
