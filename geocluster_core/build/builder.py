@@ -19,7 +19,7 @@ from geocluster_core.shapes.kinds import CELL
 from geocluster_core.shapes.labels import Id
 from geocluster_core.shapes.shape_set import ShapeSet
 from geocluster_core.shapes.stock import Stock
-from geocluster_core.shapes.table import check_piece_count, ends_of_records, subset, tabulate
+from geocluster_core.shapes.table import ends_of_records, subset, tabulate
 from geocluster_core.storage.contents import Contents, Load
 from geocluster_core.storage.labels import Ids, PropertyTable
 from geocluster_core.storage.layer import Layer
@@ -29,10 +29,9 @@ LEAST_BUDGET, BUDGET_PER_PIECE = 128_000_000, 128
 
 def build_index(shapes: ShapeSet, request: BuildRequest, progress: Progress) -> Contents:
     progress("reading", 0.0)
-    stock = Stock.of(shapes, request.options.hollow)
+    stock = Stock.of(shapes, request.options.hollow, request.max_pieces)
     if len(shapes) and not stock.pieces:
         raise InputError("every shape is null or empty")
-    check_piece_count(stock.pieces, request.max_pieces)
     if request.options.hollow and stock.parts and all(part.family for part in stock.parts):
         raise InputError("`hollow` does not apply to a family: its function says what the distance is")
     origin = Origin(shapes.dimensions, shapes.system, shapes.edges, shapes.read_as)

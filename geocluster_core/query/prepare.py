@@ -22,7 +22,7 @@ from geocluster_core.search.course import Course
 from geocluster_core.search.filter import FIRST_LIST, PieceFilter
 from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.shape_set import ShapeSet
-from geocluster_core.shapes.table import check_piece_count, parts_of
+from geocluster_core.shapes.table import parts_of
 from geocluster_core.sorts import are_shapes
 from geocluster_core.storage.contents import Contents
 from geocluster_core.storage.lookup import rows_to_exclude
@@ -76,8 +76,7 @@ class Preparer:
     def _askers(self, shapes: ShapeSet, plan: Plan, most: int) -> tuple[Askers, Floats]:
         if shapes.families:
             raise InputError("a family gives only its distance from a point, so its shapes cannot be queries")
-        parts = parts_of(shapes, hollow=False)
-        check_piece_count(sum(len(part.block.rows) for part in parts), most)
+        parts = parts_of(shapes, False, most)
         return self.askers(table_of(parts, False, self.contents.report.axes), len(shapes), plan)
 
     def _allowed(self, plan: Plan, each: PerPoint) -> PieceFilter:
@@ -113,7 +112,7 @@ class Preparer:
         if options.oneway is None:
             return course
         return course._replace(
-            forward=~self.filters.reversed_(options.oneway), backward=~self.filters.truthy(options.oneway)
+            forward=~self.filters.backward(options.oneway), backward=~self.filters.truthy(options.oneway)
         )
 
 

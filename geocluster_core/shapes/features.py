@@ -25,10 +25,14 @@ def as_record(item: Any, row: int) -> Any:
 
 def _parts(geometry: Any, row: int) -> list[dict[str, Any]]:
     kind = geometry.get("type") if isinstance(geometry, dict) else None
-    if kind == "GeometryCollection" and isinstance(members := geometry.get("geometries"), list):
+    if kind == "GeometryCollection" and isinstance(members := geometry.get("geometries"), list | tuple):
         return [part for member in members for part in _parts(member, row)]
     single = kind.removeprefix("Multi") if isinstance(kind, str) else None
-    if single not in RECORDS or not isinstance(coordinates := geometry.get("coordinates"), list):
+    if single not in RECORDS or not isinstance(coordinates := geometry.get("coordinates"), list | tuple):
         raise InputError(f"not a GeoJSON geometry: {geometry!r:.60}", row)
     name, member = RECORDS[single]
-    return [{"type": name, member: each} for each in ([coordinates] if kind == single else coordinates) if each != []]
+    return [
+        {"type": name, member: each}
+        for each in ([coordinates] if kind == single else coordinates)
+        if each not in ([], ())
+    ]

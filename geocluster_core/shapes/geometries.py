@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geocluster_core.errors import InputError
-from geocluster_core.runtime.arrays import Ints
+from geocluster_core.runtime.arrays import Flags, Ints
 from geocluster_core.shapes import checks, keeping
 from geocluster_core.shapes.groups.group import Globe
 from geocluster_core.shapes.groups.paths import NO_POLYGON, Paths
@@ -34,13 +34,28 @@ def simple_parts(geometries: Geometries) -> tuple[Geometries, Ints]:
     """The points, lines and polygons in geometries, in order, and which geometry each came from."""
     import shapely
 
-    sources = np.flatnonzero(~(shapely.is_missing(geometries) | shapely.is_empty(geometries)))
+    sources = np.flatnonzero(shapely.get_num_coordinates(geometries))
     parts = geometries[sources]
-    while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
-        parts, parents = shapely.get_parts(parts, return_index=True)
-        drawn = ~shapely.is_empty(parts)
-        parts, sources = parts[drawn], sources[parents][drawn]
+    while (several := shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
+        # Taking a geometry apart copies it, so the others are left alone.
+        members, parents = shapely.get_parts(parts[several], return_index=True)
+        drawn, counts = ~shapely.is_empty(members), np.ones(len(parts), np.int64)
+        counts[several] = np.bincount(parents[drawn], minlength=np.count_nonzero(several))
+        parts, sources = parts.repeat(counts), sources.repeat(counts)
+        parts[several.repeat(counts)] = members[drawn]
     return parts, sources
+
+
+def _paths_in(parts: Geometries, solid: Flags) -> tuple[Ints, Ints]:
+    """The part that each line or ring is of, and its number of vertices."""
+    import shapely
+
+    counts = np.ones(len(parts), np.int64)
+    counts[solid] += shapely.get_num_interior_rings(parts[solid])
+    owners, holed = np.arange(len(parts)).repeat(counts), counts > 1
+    sizes = shapely.get_num_coordinates(parts).astype(np.int64)[owners]
+    sizes[holed[owners]] = shapely.get_num_coordinates(shapely.get_rings(parts[holed]))
+    return owners[sizes > 0], sizes[sizes > 0]
 
 
 def to_paths(geometries: Geometries, globe: Globe | None, drop_z: bool) -> tuple[Paths, Sources]:
@@ -53,13 +68,7 @@ def to_paths(geometries: Geometries, globe: Globe | None, drop_z: bool) -> tuple
 
     types = shapely.get_type_id(parts)
     solid = types == shapely.GeometryType.POLYGON
-    rings, owners = shapely.get_rings(parts, return_index=True)
-    owners = np.concatenate([np.flatnonzero(~solid), owners])
-    order = owners.argsort(kind="stable")
-    paths, owners = np.concatenate([parts[~solid], rings])[order], owners[order]
-    sizes = shapely.get_num_coordinates(paths).astype(np.int64)
-    owners, sizes = owners[sizes > 0], sizes[sizes > 0]
-    vertices = shapely.get_coordinates(paths, include_z=bool(raised.any()))
+    (owners, sizes), vertices = _paths_in(parts, solid), shapely.get_coordinates(parts, include_z=bool(raised.any()))
     drawn = Paths.of(vertices, sizes, rows[owners], np.where(solid[owners], owners, NO_POLYGON), globe)
     collections = shapely.get_type_id(geometries) >= shapely.GeometryType.MULTIPOINT
     if not (globe or types.any() or collections.any()):

@@ -1,6 +1,7 @@
 """From shapes to tables of pieces."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from geocluster_core.runtime.arrays import Floats, Ints, spread, starts_of
 from geocluster_core.shapes.families import Family
 from geocluster_core.shapes.forms import NO_RINGS, Pieces, form_for
 from geocluster_core.shapes.groups.custom import CustomShapes
-from geocluster_core.shapes.groups.group import Block
+from geocluster_core.shapes.groups.group import Block, Group
 from geocluster_core.shapes.kinds import CELL, FAMILY, FILL, KINDS, POINT, SEGMENT, TRIANGLE, Kind
 from geocluster_core.shapes.metrics import L2
 from geocluster_core.shapes.shape_set import ShapeSet
@@ -32,13 +33,25 @@ def check_piece_count(count: int, most: int) -> None:
         raise LimitError(f"the shapes make {count:,} pieces; `max_pieces` is {min(most, MAX_PIECES):,}")
 
 
-def parts_of(shapes: ShapeSet, hollow: bool) -> list[Part]:
-    return [
+def parts_of(shapes: ShapeSet, hollow: bool, most: int = MAX_PIECES) -> list[Part]:
+    """Shapes that make over `most` pieces are refused."""
+    parts = [
         Part(group.family if isinstance(group, CustomShapes) else None, block, first)
         for group, first in (shapes.groups if len(shapes) else ())
-        for block in group.blocks(hollow)
+        for block in _limited(group, most).blocks(hollow)
         if len(block.rows)
     ]
+    check_piece_count(sum(len(part.block.rows) for part in parts), most)
+    return parts
+
+
+def _limited(group: Any, most: int) -> Group:
+    """On the Earth a few long edges can make millions of pieces, so they are counted as they are cut."""
+    globe = getattr(group, "globe", None)
+    limited: Group = (
+        replace(group, globe=replace(globe, most_added=most)) if globe and most < globe.most_added else group
+    )
+    return limited
 
 
 def tabulate(parts: Sequence[Part], hollow: bool, axes: int, first: int = 0) -> list[Pieces]:
