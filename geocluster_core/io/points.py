@@ -109,7 +109,7 @@ class PointColumns:
             raise InputError("no column gives a size, such as radius or side, so the rows can only be points")
         return sized[0]
 
-    def _fitted(self, points: Floats) -> Floats:
+    def _fitted(self, points: NDArray[np.float64]) -> Floats:
         if self.drop_z:
             points = points[:, :2]
         if self.takes_heights:
@@ -212,9 +212,7 @@ def _open(path: Path, format: str, options: FileOptions, crs: str | None, geogra
     if format in JSON_FORMATS:
         return _open_document(path, format, options, crs)
     if as_shapes and format in MESH_FORMATS and (objects := read_objects(path, format)):
-        options.refuse("meshes", "drop_z", "columns")
-        if crs and crs != "planar":
-            raise InputError("the `crs` option does not apply to meshes")
+        _refuse_placing("meshes", options, crs)
         return shape_layer(scene_shapes(objects, format))
     if format == "csv":
         if has_no_header(path, options):
@@ -225,10 +223,20 @@ def _open(path: Path, format: str, options: FileOptions, crs: str | None, geogra
 
         return open_parquet(path)
     if format == "gds":
-        raise InputError("a gds file holds polygons, not points")
+        from geocluster_core.io.gds import read_layout
+
+        _refuse_placing("gds files", options, crs)
+        return shape_layer(read_layout(path, None))
     if format == "npy":
         return open_npy(path)
     return open_vertices(path, format, options.encoding)
+
+
+def _refuse_placing(subject: str, options: FileOptions, crs: str | None) -> None:
+    """For files whose shapes can only be taken as they are."""
+    options.refuse(subject, "drop_z", "columns")
+    if crs not in (None, "planar"):
+        raise InputError(f"the `crs` option does not apply to {subject}")
 
 
 def _open_document(path: Path, format: str, options: FileOptions, crs: str | None) -> Layer:

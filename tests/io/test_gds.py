@@ -1,6 +1,8 @@
 """GDSII files from a writer that shares nothing with gdstk, against shapely."""
 
+import csv
 import gzip
+import io
 import math
 import struct
 
@@ -10,8 +12,7 @@ import shapely
 from shapely import affinity
 
 from geocluster_core import Index, InputError, LimitError
-from geocluster_core.io.options import FileOptions
-from geocluster_core.io.points import open_points
+from geocluster_core.bulk.runner import BulkQuery, Runner
 from geocluster_core.shapes.kinds import BOX, KINDS
 
 SQUARE = [(0, 0), (100, 0), (100, 100), (0, 100)]
@@ -196,12 +197,16 @@ def test_a_changed_byte_gives_shapes_or_a_refusal(read):
     assert all(map(str.isprintable, refusals))
 
 
-def test_options_for_other_formats_are_refused(read, tmp_path):
+def test_options_for_other_formats_are_refused(read):
     for name, value in [("layer", "1"), ("crs", "EPSG:4326"), ("id_column", "cell")]:
         with pytest.raises(InputError, match=f"`{name}` option does not apply to gds"):
             read("chip.gds", SAMPLE, **{name: value})
     with pytest.raises(InputError, match="`cell` option does not apply to csv"):
         read("table.csv", "x,y\n0,0\n", cell="top")
-    info = Index.build(read("chip.gds", SAMPLE), effort="quick").info
-    with pytest.raises(InputError, match="polygons, not points"):
-        open_points(tmp_path / "chip.gds", None, FileOptions(), None, info)
+
+
+def test_a_layout_asks_with_its_polygons(read, tmp_path):
+    index = Index.build(read("chip.gds", SAMPLE), effort="quick")
+    Runner(BulkQuery(match={"layer": "layer"}), index).write(tmp_path / "chip.gds", output := io.BytesIO())
+    rows = csv.DictReader(output.getvalue().decode().splitlines())
+    assert [(row["cell"], row["distance"]) for row in rows] == [(cell, "0") for cell in index.properties["cell"]]
