@@ -244,6 +244,11 @@ def test_shapes_keep_their_geometry_even_if_the_first_batch_has_only_points(tmp_
     assert answers["nearest_geometry"].isna().tolist() == [shape is None for shape in ASSORTED]
 
 
+def test_shapes_in_a_column_of_categories_come_out_as_wkt(answer, tmp_path):
+    pq.write_table(pa.table({"wkt": pa.array(["LINESTRING (1 1, 2 2)"]).dictionary_encode()}), tmp_path / "a.parquet")
+    assert answer(tmp_path / "a.parquet")[1] == '"LINESTRING (1 1, 2 2)",007,1'
+
+
 def test_shapes_in_degrees_are_brought_into_the_crs_of_the_index_without_their_heights(answer):
     east, _ = pyproj.Transformer.from_crs(4326, 32631, always_xy=True).transform(3.001, 0)
     text = 'wkt\n"SRID=4326;LINESTRING Z (3.002 0 5, 3.001 0 5)"\n'

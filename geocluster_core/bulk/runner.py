@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import msgspec
 import numpy as np
@@ -89,10 +89,8 @@ class Runner:
 
     def write(self, source: Path, file: BinaryIO, progress: Tally | None = None) -> int:
         """Stream the answers for the rows of `source` to `file`, and count the rows."""
-        asked = self.asked
-        layer, columns = open_points(
-            source, asked.format, asked.reading, asked.options.crs, self.index.info, asked.as_shapes
-        )
+        asked, crs = self.asked, cast("str | None", self.asked.options.crs)
+        layer, columns = open_points(source, asked.format, asked.reading, crs, self.index.info, asked.as_shapes)
         done = 0
 
         def answers() -> Iterator[pa.Table]:

@@ -93,7 +93,7 @@ def labels_at(look_up: Callable[[NDArray[np.int64]], NDArray[Any]], rows: pa.Chu
 
 def detail_table(result: Matches) -> pa.Table:
     """A row for each entry: the distance, the fields that are one number, and then a column for each vector's parts."""
-    numbers, vectors = {"distance": result.distances}, {}
+    numbers, vectors = {"distance": result.distances}, dict[str, Any]()
     for name in DETAILS:
         if (values := getattr(result, name)) is None:
             continue

@@ -94,7 +94,7 @@ def _vertices(table: pa.Table, source: PointColumns) -> NDArray[Any]:
         vertices[axis] = np.nan_to_num(values) if axis == "z" else values
     for name in answers.column_names:
         vertices[name] = answers[name].cast(pa.float64()).to_numpy()
-    return vertices[~np.isnan(vertices["x"])]
+    return vertices.compress(~np.isnan(vertices["x"]))
 
 
 def _faces(triangles: Floats, points: Floats) -> NDArray[Any]:
@@ -107,7 +107,7 @@ def _faces(triangles: Floats, points: Floats) -> NDArray[Any]:
     corners = pc.index_in(keys(triangles.reshape(-1, 3)), keys(points)).fill_null(-1).to_numpy().reshape(-1, 3)
     faces = np.zeros(len(corners), FACE)
     faces["size"], faces["corners"] = 3, corners
-    return faces[(corners >= 0).all(axis=1)]
+    return faces.compress((corners >= 0).all(axis=1))
 
 
 def _header(vertex: np.dtype[Any], vertices: int, faces: int, scale: Scale) -> bytes:

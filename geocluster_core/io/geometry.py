@@ -180,10 +180,13 @@ def drawn(geometries: Geometries) -> Geometries:
 
 
 def holds_shapes(cells: pa.Array) -> bool:
-    """Whether a column of WKB has more than points. Only the cells that are long enough for that are parsed."""
-    long = cells.filter(pc.greater_equal(pc.binary_length(cells), SHORTEST_LINE_BYTES))
+    """Whether a column has more than points. Of WKB, only the cells that are long enough for that are parsed."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary
+    if cells.type in (pa.binary(), pa.large_binary()):
+        cells = cells.filter(pc.greater_equal(pc.binary_length(cells), SHORTEST_LINE_BYTES))
     try:
-        return not are_points(geometries(pa.chunked_array([long])).geometries)
+        return not are_points(geometries(pa.chunked_array([cells])).geometries)
     except InputError:  # It is reported, with its row, when its turn comes.
         return True
 

@@ -52,7 +52,7 @@ def open_parquet(path: Path) -> Layer:
             return
         with reading(path, "parquet", *FAILURES), pq.ParquetFile(path, pre_buffer=False) as again:
             for batch in again.iter_batches(BATCH_ROWS, columns=[name]):
-                yield from _plain(pa.table(batch), name, column.encoding if name == geometry else "WKB")[name].chunks
+                yield from _plain(pa.table(batch), name if name == geometry else None, column.encoding)[name].chunks
 
     crs = json.dumps(column.crs) if isinstance(column.crs, dict) else column.crs
     edges = EDGES.get(column.edges, "geodesic")

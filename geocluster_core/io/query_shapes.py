@@ -30,8 +30,8 @@ class ShapeLayer(Layer):
 def record_layer(items: list[Any], crs: str | None, edges: Edges | None) -> ShapeLayer:
     """Each record's geometry is also a column, as JSON text. Unlike in a build, ids may repeat."""
     records = parse(items)
-    ids = [record and record.id for record in records]
-    properties = to_columns([record and record.properties for record in records])
+    ids = [record.id if record else None for record in records]
+    properties = to_columns([record.properties if record else None for record in records])
     drawn = [item and {name: item[name] for name in item if name not in LABELS} for item in items]
     table = _table(ids, properties, ("geometry", drawn))
     return _layer(table, crs, lambda told: ShapeSet.from_records(drawn, told, edges))
