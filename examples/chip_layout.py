@@ -1,28 +1,30 @@
-"""Check a chip layout's spacing rule. Vias are square, so their clearance is a distance under L-infinity."""
+"""Check a chip layout's spacing rule: on each layer, wires of different nets must keep their distance."""
 
 import numpy as np
 
 from geocluster_core import Index, Shapes
 
-PITCH, WIDTH, VIA, SPACING = 100, 40, 40, 50  # nanometres
+PITCH, WIDTH, SPACING = 100, 40, 50  # nanometres
 
-# 200 tracks, each cut into 50 wires.
-random = np.random.default_rng(0)
-tracks, slots = np.divmod(np.arange(200 * 50), 50)
-centers = np.column_stack([slots * 1000, tracks * PITCH])
-sizes = np.column_stack([random.integers(400, 900, len(centers)), np.full(len(centers), WIDTH)])
-wires = Shapes.boxes(centers, sizes).labelled(
-    ids=[f"wire-{track}-{slot}" for track, slot in zip(tracks, slots, strict=True)]
-)
+# Two layers of 1,000 tracks, each cut into 500 wires. A track is one net, so its own wires may come close.
+layers, tracks, slots = np.indices((2, 1000, 500)).reshape(3, -1)
+lengths = np.random.default_rng(0).integers(400, 990, len(slots))
+low = np.column_stack([slots * 1000, tracks * PITCH])
+high = low + np.column_stack([lengths, np.full(len(slots), WIDTH)])
+
+# Three wires have been drawn off their tracks.
+for wire, shift in {12_345: 15, 456_789: -25, 901_234: 30}.items():
+    low[wire, 1] += shift
+    high[wire, 1] += shift
+
+# The second layer runs across the first. Its wires pass over the others, which breaks no rule.
+low[layers == 1], high[layers == 1] = low[layers == 1, ::-1], high[layers == 1, ::-1]
+wires = Shapes.rectangles(low, high).labelled(properties={"layer": layers + 1, "net": layers * 1000 + tracks})
+
+# This rule is measured along the axes, which is a distance under L-infinity. A gap of exactly SPACING is legal.
 index = Index.build(wires, metric="linf", effort="quick")
+close = index.pairs(SPACING - 1, match=["layer"], differ=["net"], fields=["properties"])
 
-# A via on each wire. Three have been placed off their track.
-vias = centers.astype(float)
-vias[[1234, 5678, 9012], 1] += [15, -25, 30]
-
-# Each via is measured to the nearest wire but its own.
-found = index.query(vias, exclude=index.ids)
-clearances = found.distances[:, 0] - VIA / 2
-print(f"{len(vias):,} vias, {(clearances < SPACING).sum()} closer than {SPACING} nm to another wire")
-for via in np.flatnonzero(clearances < SPACING):
-    print(f"the via on {index.ids[via]} is {clearances[via]:.0f} nm from {found.ids[via, 0]}")
+print(f"{len(index):,} wires, {len(close)} pairs closer than {SPACING} nm")
+for (first, second), (one, other), gap in zip(close.ids, close.properties, close.distances, strict=True):
+    print(f"layer {one['layer']}: wire {first} (net {one['net']}) is {gap:.0f} nm from {second} (net {other['net']})")

@@ -23,10 +23,12 @@ def numbers(line):
 
 
 def test_the_gps_track_is_snapped_to_the_three_roads_driven(run):
-    summary, *route = run("gps_to_roads")
+    summary, plain, headed, *route = run("gps_to_roads")
     # Half of normal noise with a deviation of 4 m is under 2.7 m.
     assert numbers(summary) == pytest.approx([303, 2.7], abs=0.5)
-    assert [leg.partition(":")[0] for leg in route] == ["Street 3", "Avenue 7", "Street 9"]
+    # Of the 202 fixes on streets, 13% stray past the middle of the 9 m between the carriageways.
+    assert (numbers(plain), numbers(headed)) == (pytest.approx([26], abs=10), [0])
+    assert [leg.partition(":")[0] for leg in route] == ["Street 3 eastbound", "Avenue 7", "Street 9 eastbound"]
     assert [numbers(leg)[1] for leg in route] == pytest.approx([5 * 222, 6 * 223, 3 * 222], abs=40)
 
 
@@ -46,12 +48,12 @@ def test_the_fitted_mesh_takes_the_size_of_the_scanned_egg(run):
     assert size == pytest.approx([3.0, 2.0, 1.4], abs=0.15)
 
 
-def test_the_layout_check_names_the_three_misplaced_vias(run):
+def test_the_layout_check_names_the_three_misplaced_wires_and_no_others(run):
     assert run("chip_layout") == [
-        "10,000 vias, 3 closer than 50 nm to another wire",
-        "the via on wire-24-34 is 45 nm from wire-25-34",
-        "the via on wire-113-28 is 35 nm from wire-112-28",
-        "the via on wire-180-12 is 30 nm from wire-181-12",
+        "1,000,000 wires, 3 pairs closer than 50 nm",
+        "layer 1: wire 12345 (net 24) is 45 nm from 12845 (net 25)",
+        "layer 1: wire 456289 (net 912) is 35 nm from 456789 (net 913)",
+        "layer 2: wire 901234 (net 1802) is 30 nm from 901734 (net 1803)",
     ]
 
 
