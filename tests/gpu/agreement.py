@@ -60,6 +60,7 @@ def test_every_piece_and_metric(both, dimensions, metric, hollow):
     cpu, gpu = both(Shapes.from_records(records), metric=metric, hollow=hollow)
     assert_same(cpu, gpu, probes(cpu, 4 * FEW))
     assert_same(cpu, gpu, probes(cpu, FEW), k=22, signed=True, fields=["closest"])
+    assert_same(cpu, gpu, probes(cpu, FEW), tolerance=1e-12, fields=["bearing", "side", "normal", "barycentric"])
 
 
 @pytest.mark.parametrize("most", [None, 100, 2])
@@ -169,7 +170,7 @@ def test_the_earth(both):
     cpu, gpu = both(shapes := Shapes.from_records(records, crs=4326, edges="geodesic"))
     points = np.concatenate([np.random.default_rng(0).normal([179.7, 60.2], 0.3, (FEW, 2)), [[0, -60], [90, 0]]])
     # Each device has sines of its own.
-    assert_same(cpu, gpu, points, tolerance=1e-6, fields=["closest"])
+    assert_same(cpu, gpu, points, tolerance=1e-6, fields=["closest", "bearing"])
     assert_same(*both(shapes, max_tree_pieces=40), points, tolerance=1e-6)
     assert_same(cpu, gpu, points, tolerance=1e-6, k=2, signed=True)
 

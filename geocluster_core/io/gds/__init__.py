@@ -20,7 +20,7 @@ from geocluster_core.shapes import checks, keeping
 from geocluster_core.shapes.crs import Crs
 from geocluster_core.shapes.groups.group import Block, Group
 from geocluster_core.shapes.groups.paths import Paths
-from geocluster_core.shapes.kinds import BOX
+from geocluster_core.shapes.groups.solids import Rectangles
 from geocluster_core.shapes.labels import Properties
 from geocluster_core.shapes.shape_set import ShapeSet
 from geocluster_core.shapes.sources import CODES
@@ -65,26 +65,11 @@ def _rings(vertices: Floats, sizes: Ints, rows: Ints) -> Paths:
     return Paths.of(np.insert(vertices, starts + sizes, vertices[starts], axis=0), sizes + 1, rows, rows, None)
 
 
-@dataclass(frozen=True)
-class _Rectangles:
-    """Their sides are the file's own coordinates, not a centre and a size, so those that abut leave no gap."""
-
-    corners: Floats
-    rows: Ints
-    dimensions: int = 2
-
-    def blocks(self, hollow: bool) -> Iterator[Block]:
-        if hollow:
-            yield from _rings(self.corners.reshape(-1, 2), np.full(len(self.rows), 4), self.rows).blocks(hollow)
-        else:
-            yield Block(BOX, np.hstack([self.corners.min(axis=1), self.corners.max(axis=1)]), self.rows)
-
-
 def _polygons(vertices: Floats, sizes: Ints) -> ShapeSet:
     rows, starts, boxed = np.arange(len(sizes)), starts_of(sizes), are_rectangles(vertices, sizes)
     checks.finite(vertices, rows.repeat(sizes), "a coordinate")
     groups: list[Group] = [
-        _Rectangles(vertices[starts[boxed, None] + np.arange(4)], rows[boxed]),
+        Rectangles(np.sort(vertices[starts[boxed, None] + [0, 2]], axis=1), rows[boxed]),
         _rings(vertices[spread(starts[~boxed], sizes[~boxed])], sizes[~boxed], rows[~boxed]),
     ]
     sources = keeping.of_paths(np.full(len(rows), CODES["polygon"]), vertices, sizes, rows)
