@@ -13,7 +13,7 @@ import shapely
 from numpy.typing import NDArray
 
 from geocluster_core.errors import InputError
-from geocluster_core.io import well_known
+from geocluster_core.io import nesting, well_known
 from geocluster_core.io.columns import is_text, listed, printable
 from geocluster_core.io.declared import crs_of_member, crs_of_srid
 from geocluster_core.io.layer import LONGITUDE_LATITUDE
@@ -60,6 +60,7 @@ def geometries(column: pa.ChunkedArray, start: int = 0) -> Parsed:
 
 
 def _from_binary(cells: NDArray[Any], rows: NDArray[Any]) -> Parsed:
+    nesting.check_binary(cells, rows)
     parsed = _parsed(cells, shapely.from_wkb, lambda place: well_known.from_wkb(cells[place]), rows)
     return Parsed(parsed, _systems(shapely.get_srid(parsed), rows))
 
@@ -87,6 +88,7 @@ def _from_text(column: pa.ChunkedArray, rows: NDArray[Any]) -> Parsed:
         srids = pc.struct_field(pc.extract_regex(column, SRID), "srid").cast(pa.int64()).fill_null(0)
         systems, column = _systems(srids.to_numpy(), rows), pc.replace_substring_regex(column, SRID, "")
     cells = column.to_numpy()
+    nesting.check_text(cells, rows)
     return Parsed(_parsed(cells, shapely.from_wkt, lambda place: well_known.from_wkt(cells[place]), rows), systems)
 
 

@@ -91,8 +91,13 @@ def _positions(rows: Any, axes: str | None) -> Floats:
 
 def from_wkb(cell: bytes | str) -> shapely.Geometry:
     """The geometry carries its SRID."""
-    node, srid = _binary_node(io.BytesIO(bytes.fromhex(cell) if isinstance(cell, str) else cell))
+    node, srid = binary_node(cell)
     return shapely.set_srid(_geometry(node), srid)
+
+
+def binary_node(cell: bytes | str) -> tuple[Node, int]:
+    """From bytes or their hexadecimal digits. The number is the SRID."""
+    return _binary_node(io.BytesIO(bytes.fromhex(cell) if isinstance(cell, str) else cell))
 
 
 def _binary_node(file: io.BytesIO) -> tuple[Node, int]:
