@@ -158,12 +158,17 @@ def _unreadable(cell: Any, parse: Any, error: Exception, row: int) -> InputError
 
 
 def from_geoarrow(column: pa.ChunkedArray, encoding: str) -> Geometries:
-    """A column in one of GeoParquet's native encodings: nested lists of x, y and z structs."""
+    """A column in one of GeoArrow's native encodings: nested lists of coordinates, as structs or interleaved."""
     array, offsets = column.combine_chunks(), []
     for _ in range(NESTING[encoding]):
         offsets.append(array.offsets.to_numpy())
         array = array.values
-    axes = [array.field(axis).to_numpy(zero_copy_only=False) for axis in "xyz" if axis in array.type.names]
+    if pa.types.is_fixed_size_list(array.type):
+        width = array.type.list_size
+        values = array.values.to_numpy(zero_copy_only=False).reshape(-1, width)
+        axes = list(values.T[: 2 if array.type.value_field.name == "xym" else 3])
+    else:
+        axes = [array.field(axis).to_numpy(zero_copy_only=False) for axis in "xyz" if axis in array.type.names]
     kind = shapely.GeometryType[encoding.upper()]
     parsed = shapely.from_ragged_array(kind, np.column_stack(axes), offsets[::-1] or None)
     return np.where(column.is_null().to_numpy(), np.array(None), parsed)
