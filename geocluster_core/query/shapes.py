@@ -1,6 +1,7 @@
 """From the shapes that a caller asks with to their pieces."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -27,6 +28,17 @@ def lone_points(shapes: ShapeSet, dimensions: int) -> Floats | None:
         places[first + group.rows] = group.vertices
         count += len(group.rows)
     return places if count == np.count_nonzero(~np.isnan(places[:, 0])) else None
+
+
+def with_arc_limit(shapes: ShapeSet, most: int) -> ShapeSet:
+    """A few long edges on the Earth make millions of pieces, which must be refused before they are made."""
+    groups = [
+        (replace(group, globe=replace(group.globe, max_added_arcs=most)), first)
+        if isinstance(group, Paths) and group.globe
+        else (group, first)
+        for group, first in shapes.groups
+    ]
+    return replace(shapes, groups=groups)
 
 
 def table_of(parts: Sequence[Part], hollow: bool, axes: int) -> Pieces:

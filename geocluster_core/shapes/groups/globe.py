@@ -88,14 +88,14 @@ def follow(starts: Floats, stops: Floats, globe: Globe) -> Arcs:
     count = len(starts)
     sources: Any = np.arange(count)
     ways: Any = np.zeros(count)
-    step, done = 0.5, []
+    step, done, most = 0.5, [], min(globe.max_added_arcs or MAX_ADDED_ARCS, MAX_ADDED_ARCS)
     while len(sources):
         middles, bulges, fits = _fit(starts, stops, globe)
         done.append([column[fits] for column in (ways, sources, starts, middles, stops, bulges)])
         ways, sources = ways[~fits], sources[~fits]
         starts, middles, stops = starts[~fits], middles[~fits], stops[~fits]
-        if 2 * len(sources) + sum(len(columns[0]) for columns in done) > count + MAX_ADDED_ARCS:
-            raise LimitError(f"the edges are so long that they need over {MAX_ADDED_ARCS:,} more pieces")
+        if 2 * len(sources) + sum(len(columns[0]) for columns in done) > count + most:
+            raise LimitError(f"the edges are so long that they need over {most:,} more pieces")
         ways, sources, step = np.concatenate([ways, ways + step]), np.tile(sources, 2), step / 2
         starts, stops = np.concatenate([starts, middles]), np.concatenate([middles, stops])
     ways, *columns = map(np.concatenate, zip(*done, strict=True))

@@ -56,3 +56,5 @@ class Globe:
 
     system: Crs
     edges: Edges | None
+    # Long edges are cut into arcs. A bound on how many that may add, where it is lower than the library's own.
+    max_added_arcs: int | None = None
