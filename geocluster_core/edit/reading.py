@@ -38,10 +38,26 @@ def records_at(contents: Contents, rows: Ints) -> list[Record | None]:
 
 def records_for_users(contents: Contents, rows: Ints) -> NDArray[Any]:
     """For users' rows in any shape, or None for -1. Matches with one shape share a record."""
+    return objects(records_at(contents, _stored(contents, rows))).reshape(rows.shape)
+
+
+def record_sizes(contents: Contents, rows: Ints) -> Ints:
+    """For users' rows, without making their records: how many numbers each has, or its pieces if it is not kept."""
+    sizes = np.zeros(len(rows), np.int64)
+    for number, places, own in contents.by_layer(_stored(contents, rows)):
+        layer = contents.layers[number]
+        if len(offsets := layer.sources.numbers.offsets):
+            sizes[places] = offsets[own + 1] - offsets[own]
+        if (lost := sizes[places] == 0).any():
+            sizes[places[lost]] = layer.sizes[own[lost]]
+    return sizes
+
+
+def _stored(contents: Contents, rows: Ints) -> Ints:
     stored = rows.flatten()
     if contents.is_edited:
         stored[stored >= 0] = contents.living.stored(stored[stored >= 0])
-    return objects(records_at(contents, stored)).reshape(rows.shape)
+    return stored
 
 
 def _records(contents: Contents, layer: Layer, rows: Ints) -> Iterator[Record]:
