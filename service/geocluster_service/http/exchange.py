@@ -48,9 +48,12 @@ class Exchange:
         """Allow `seconds`, or what the client's `X-Timeout` asks for if that is less."""
         if (asked := self.headers.get(b"x-timeout")) is not None:
             try:
-                seconds = min(seconds, float(asked))
+                allowed = float(asked)
             except ValueError:
-                raise InputError("X-Timeout must be a number of seconds") from None
+                allowed = math.nan
+            if not allowed >= 0:
+                raise InputError("X-Timeout must be a number of seconds, from 0 up")
+            seconds = min(seconds, allowed)
         self.deadline = self.started + seconds
 
     def watch(self) -> asyncio.Future[Any]:
