@@ -1,11 +1,15 @@
 """Opening an Arrow stream that anyone may have written."""
 
+from itertools import islice
 from struct import unpack_from
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from geocluster_core.errors import InputError
+from geocluster_core.errors import InputError, LimitError
 from geocluster_service.problems import RefusalError
 
 MEDIA_TYPE = b"application/vnd.apache.arrow.stream"
@@ -45,6 +49,24 @@ def scalars(name: str, column: pa.ChunkedArray) -> list[Any]:
     except pa.ArrowException as error:
         raise InputError(f"column {name!r}: {error}") from None
     return values
+
+
+def scalars_or_lists(name: str, column: pa.ChunkedArray, most: int) -> list[Any]:
+    """As `scalars`, or for a column of lists, a list for each row with `most` values in all."""
+    if not (pa.types.is_list(column.type) or pa.types.is_large_list(column.type)):
+        return scalars(name, column)
+    sizes = pc.list_value_length(column).fill_null(0).to_pylist()
+    if sum(sizes) > most:
+        raise LimitError(f"{name} has more than {most:,} values (max_results)")
+    values = iter(scalars(name, pc.list_flatten(column)))
+    return [list(islice(values, size)) for size in sizes]
+
+
+def numbers(name: str, column: pa.ChunkedArray) -> NDArray[np.float64]:
+    """A null is NaN."""
+    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_null(column.type)):
+        raise InputError(f"column {name!r} must hold numbers, not {column.type}")
+    return np.asarray(column.cast(pa.float64(), safe=False).to_numpy())
 
 
 def is_compressed(message: pa.Message) -> bool:

@@ -58,7 +58,8 @@ class Settings(WorkerSettings, frozen=True, kw_only=True):
     max_upload_bytes: Annotated[Count, Meta(description="Largest upload, uncompressed")] = 1024 * MIB
     max_jobs: Annotated[Count, Meta(description="Most uploads arriving, waiting or being built")] = 100
     max_query_bytes: Annotated[Count, Meta(description="Largest query, uncompressed")] = 128 * MIB
-    max_points: Annotated[Count, Meta(description="Most points in a query")] = 2_000_000
+    max_points: Annotated[Count, Meta(description="Most points or shapes in a query")] = 2_000_000
+    max_query_pieces: Annotated[Count, Meta(description="Most pieces in the shapes of a query")] = 1_000_000
     max_results: Annotated[Count, Meta(description="Most matches in an answer")] = 5_000_000
     max_answer_bytes: Annotated[Count, Meta(description="Largest answer")] = 512 * MIB
     max_queued_points: Annotated[Count, Meta(description="Points in flight before a 503")] = 8_000_000

@@ -1,6 +1,6 @@
 """A served index, with the options and results of a local one. Neither torch nor Numba is loaded.
 
-Each call is written once, in `calls`, as steps that do no I/O. The two clients only carry the steps out.
+Each call is written once, in `queries` or `calls`, as steps that do no I/O. The two clients only carry them out.
 """
 
 from collections.abc import Callable, Coroutine
@@ -59,6 +59,8 @@ class Client(Calls[httpx.Client]):
 
     query = _blocking(Calls._query)
     within = _blocking(Calls._within)
+    contains = _blocking(Calls._contains)
+    pairs = _blocking(Calls._pairs)
     get = _blocking(Calls._get)
     shapes = _blocking(Calls._shapes)
     edit = _blocking(Calls._edit)
@@ -89,6 +91,8 @@ class AsyncClient(Calls[httpx.AsyncClient]):
 
     query = _awaitable(Calls._query)
     within = _awaitable(Calls._within)
+    contains = _awaitable(Calls._contains)
+    pairs = _awaitable(Calls._pairs)
     get = _awaitable(Calls._get)
     shapes = _awaitable(Calls._shapes)
     edit = _awaitable(Calls._edit)

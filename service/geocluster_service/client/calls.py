@@ -1,10 +1,9 @@
-"""What a client does, as steps that it can take with or without `await`."""
+"""The calls that read, edit and manage an index, as steps that a client can take with or without `await`."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast
-from urllib.parse import quote
+from typing import Any
 
 import httpx
 import msgspec
@@ -12,79 +11,22 @@ import msgspec
 from geocluster_core.edit.arguments import listed_ids
 from geocluster_core.errors import InputError, LimitError
 from geocluster_core.io.options import GZIP, INDEX_FORMAT
-from geocluster_core.options import QueryOptions, as_builtins, for_nearest, for_radius, plain
-from geocluster_core.results import Found, Page, Record, Within
+from geocluster_core.results import Page, Record
 from geocluster_core.runtime.progress import Progress, progress_bar
+from geocluster_core.sorts import are_geometries
 from geocluster_service.client import edits, listing
-from geocluster_service.client.chunks import Question, Reply, joined
-from geocluster_service.client.steps import ServerError, Steps, error_of, exchange
-from geocluster_service.packing import MEDIA_TYPE
+from geocluster_service.client.connection import Http, given
+from geocluster_service.client.geometries import geometry_records, own_crs
+from geocluster_service.client.queries import Queries
+from geocluster_service.client.steps import Steps, error_of
+from geocluster_service.client.uploads import upload_of
 from geocluster_service.problems import RefusalError
 from geocluster_service.states import MAX_PAGE, Edited, IndexState, Job, JobList, Status
-
-Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
 POLL_SECONDS = 0.2
 
 
-class Calls(Generic[Http]):
-    _connect: Callable[..., Http]
-
-    def __init__(
-        self,
-        url: str = "http://127.0.0.1:8000",
-        index: str = "default",
-        *,
-        api_key: str | None = None,
-        timeout: float | None = 90.0,
-        retries: int = 5,
-        chunk: int = 250_000,
-        **http: Any,
-    ) -> None:
-        """`chunk` is the most points times k in one request. Further options go to httpx."""
-        if not url.lower().startswith(("http://", "https://")):
-            raise InputError("the server's address must start with http:// or https://")
-        self.index, self._retries, self._chunk = index, retries, chunk
-        self._path = f"/index/{quote(index, safe='')}"
-        self.http: Http = self._connect(base_url=url, timeout=timeout, **http)
-        if api_key:
-            self.http.headers["authorization"] = f"Bearer {api_key.strip()}"
-
-    def _query(
-        self,
-        /,
-        points: Any,
-        k: int = 1,
-        *,
-        exclude: Any = None,
-        match: Any = None,
-        min_revision: int | None = None,
-        version: int | None = None,
-        **options: Any,
-    ) -> Steps[Found]:
-        """The k nearest shapes of each point, as from `Index.query`.
-
-        With the `min_revision` and `version` of an `Edited`, any replica waits until it has that edit.
-        """
-        least = {"min_revision": min_revision, "version": version}
-        return cast("Steps[Found]", self._ask(points, for_nearest(k, options), exclude, match, least))
-
-    def _within(
-        self,
-        /,
-        points: Any,
-        radius: float,
-        *,
-        exclude: Any = None,
-        match: Any = None,
-        min_revision: int | None = None,
-        version: int | None = None,
-        **options: Any,
-    ) -> Steps[Within]:
-        """Every shape no further than `radius` from each point, as from `Index.within`. The rest is as for `query`."""
-        least = {"min_revision": min_revision, "version": version}
-        return cast("Steps[Within]", self._ask(points, for_radius(radius, options), exclude, match, least))
-
+class Calls(Queries[Http]):
     def _get(self, /, ids: Iterable[str | int]) -> Steps[list[Record | None]]:
         """The record of each id, or None if no shape has it. Many ids take several requests."""
         wanted = listed_ids(ids, "get")
@@ -131,7 +73,8 @@ class Calls(Generic[Http]):
         """Change shapes as `Index.edited` does, all or nothing. It returns once the edit is on disk and served.
 
         Args:
-            put: Records, GeoJSON features or `Shapes`; or, alone, an Arrow table of points, which is the fastest.
+            put: Records, GeoJSON features, `Shapes`, shapely geometries, a GeoSeries or a GeoDataFrame; or, alone, an
+                Arrow table of points, which is the fastest.
             delete: Ids to remove, if they are there.
             patch: For each id, properties to set.
             ttl: Seconds until what is put or patched is deleted.
@@ -145,13 +88,15 @@ class Calls(Generic[Http]):
             if put.edges and (info := (yield from self._describe()).info):
                 check_edges(put, info)
             put = as_records(put)
+        elif are_geometries(put):
+            put, crs = geometry_records(put), crs or own_crs(put)
         if not edits.is_table(put):
             media_type, body = "application/json", edits.json_body(put, delete, patch)
         elif listed_ids(delete, "delete") or patch:
             raise InputError("an Arrow table is an edit by itself: to delete or patch as well, put records")
         else:
             media_type, body = edits.ARROW_TYPE, edits.arrow_body(put)
-        params = _given(ttl=ttl, crs=crs)
+        params = given(ttl=ttl, crs=crs)
         response = yield from self._send("POST", f"{self._path}/shapes", media_type, params=params, content=body)
         return msgspec.json.decode(response.content, type=Edited)
 
@@ -162,7 +107,7 @@ class Calls(Generic[Http]):
             return (yield from self._outcome(response, report))
 
     def _build(self, /, shapes: Any, progress: Progress | None = None, **options: Any) -> Steps[IndexState]:
-        """Upload a file, shape records or GeoJSON, and wait until the new version serves.
+        """Upload a file, GeoJSON, or any shapes that `Index.build` takes, and wait until the new version serves.
 
         The options are those of `Index.build` and `Shapes.read`. `progress(stage, fraction)` replaces the
         bar that a long build shows on a terminal. An empty list makes a new index for edits to fill, in the
@@ -206,7 +151,7 @@ class Calls(Generic[Http]):
         self, /, *, index: str | None = None, status: Status | Sequence[Status] | None = None, limit: int | None = None
     ) -> Steps[list[Job]]:
         """The server's jobs, newest first: those of every index, unless one is named."""
-        params = _given(index=index, status=status, limit=limit)
+        params = given(index=index, status=status, limit=limit)
         response = yield from self._send("GET", "/jobs", params=params)
         return msgspec.json.decode(response.content, type=JobList).jobs
 
@@ -236,66 +181,10 @@ class Calls(Generic[Http]):
             return None
         return msgspec.json.decode(response.content, type=Page)
 
-    def _ask(
-        self, points: Any, given: dict[str, Any], exclude: Any, match: Any, least: dict[str, Any]
-    ) -> Steps[Found | Within]:
-        """Rows mean something only within a revision, so the query starts again if the server loses its revision."""
-        options, least = QueryOptions.parse(given), as_builtins(_given(**least), "bad option")
-        question = Question(self.index, points, options, exclude, match)
-        for _ in range(self._retries + 1):
-            if answers := (yield from self._ask_in_chunks(question, max(1, self._chunk // options.k), least)):
-                return joined(answers)
-        raise ServerError(f"index {self.index!r} lost the revision of every attempt at the query", "conflict")
-
-    def _ask_in_chunks(self, question: Question, size: int, least: dict[str, Any]) -> Steps[list[Reply] | None]:
-        """Chunks shrink until they fit the server's limits. None if the revision that answered the first is gone."""
-        answers: list[Reply] = []
-        start, count = 0, len(question.points)
-        while start < count or not answers:
-            size = min(size, count - start)
-            if answers:
-                moment = {"version": answers[0].summary.version, "revision": answers[0].summary.revision}
-            else:
-                moment = least | {"hold": True} if size < count else least
-            body = question.body(slice(start, start + size), moment)
-            try:
-                response = yield from self._send("POST", "/query", content=body, media_type=MEDIA_TYPE)
-            except InputError as error:
-                if answers and error.code == "conflict":
-                    return None
-                if not isinstance(error, LimitError) or size <= 1:
-                    if error.row is not None and error.subject == "point":
-                        error.place(start + error.row, "point")
-                    raise
-                size //= 2
-            else:
-                answers.append(Reply(response.content))
-                # Versions are numbered from 1 again after a deletion.
-                if answers[-1].summary.job != answers[0].summary.job:
-                    return None
-                start += size
-        return answers
-
     def _upload(self, shapes: Any, options: dict[str, Any]) -> Steps[httpx.Response]:
-        params = _given(**options) | {"name": self.index}
+        options = given(**options) | {"name": self.index}
         if isinstance(shapes, str | os.PathLike):
             with Path(shapes).open("rb") as file:
-                return (yield from self._send("POST", "/index", params=params, files={"file": file}))
-        if not isinstance(shapes, list | tuple | dict):
-            raise InputError(f"shapes must be a path, a list of records or GeoJSON, not {type(shapes).__name__}")
-        try:
-            body = msgspec.json.encode(shapes if isinstance(shapes, dict) else {"shapes": shapes}, enc_hook=plain)
-        except TypeError as error:
-            raise InputError(f"shapes: {error}") from None
-        return (yield from self._send("POST", "/index", params=params, content=body))
-
-    def _send(
-        self, method: str, path: str, media_type: str = "", into: Path | None = None, **parts: Any
-    ) -> Steps[httpx.Response]:
-        headers = {"content-type": media_type} if media_type else None
-        request = self.http.build_request(method, path, headers=headers, **parts)
-        return exchange(request, self._retries, repeatable=method == "GET" or path == "/query", into=into)
-
-
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
+                return (yield from self._send("POST", "/index", params=options, files={"file": file}))
+        body, options = upload_of(shapes, options)
+        return (yield from self._send("POST", "/index", params=given(**options), content=body))

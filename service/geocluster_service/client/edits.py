@@ -53,6 +53,12 @@ def json_body(put: Any, delete: Any, patch: Any) -> bytes:
     return _encode(parts)
 
 
+def record_texts(records: list[Any]) -> list[bytes]:
+    """The JSON of each."""
+    _refuse_hidden_nan(records)
+    return [bytes(_json_item(record, row, "row")) for row, record in enumerate(records)]
+
+
 def arrow_body(table: Any) -> bytes:
     """A server takes only plain columns, so categories and views are spelled out."""
     import pyarrow as pa

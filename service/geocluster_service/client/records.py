@@ -1,4 +1,4 @@
-"""A `Shapes` as the records of an edit. This loads the library, which whoever has a `Shapes` has done already."""
+"""A `Shapes` as records. This loads the library, which whoever has a `Shapes` has done already."""
 
 import numpy as np
 
@@ -12,9 +12,13 @@ from geocluster_core.shapes.table import ends_of_records, parts_of, subset, tabu
 
 
 def as_records(shapes: ShapeSet) -> list[Record]:
-    geometries = records_of(shapes.sources, _pieces_not_kept(shapes), shapes.dimensions, shapes.system)
-    rows = zip(geometries, shapes.ids or [None] * len(shapes), shapes.properties.records(), strict=True)
+    rows = zip(bare_records(shapes), shapes.ids or [None] * len(shapes), shapes.properties.records(), strict=True)
     return [labelled_record(*row) for row in rows]
+
+
+def bare_records(shapes: ShapeSet) -> list[Record | None]:
+    """With no ids or properties, and None for a null shape."""
+    return records_of(shapes.sources, _pieces_not_kept(shapes), shapes.dimensions, shapes.system)
 
 
 def _pieces_not_kept(shapes: ShapeSet) -> list[Pieces]:
@@ -27,7 +31,7 @@ def _pieces_not_kept(shapes: ShapeSet) -> list[Pieces]:
 
 
 def stated_crs(shapes: ShapeSet, crs: str | None) -> str | None:
-    """The `crs` of the edit: the shapes' own, or else the one that was given."""
+    """The `crs` of the request: the shapes' own, or else the one that was given."""
     if not shapes.system.stated:
         return crs
     own = shapes.crs or "planar"

@@ -1,4 +1,4 @@
-"""Queries and answers as Arrow streams. Columns named `exclude` and `match.PROPERTY` apply per point."""
+"""Queries and answers as Arrow streams. Some columns, by their names, hold a value for each point or shape."""
 
 from typing import Any
 
@@ -8,31 +8,35 @@ from numpy.typing import NDArray
 
 from geocluster_core.io.arrow import result_table, table_points
 from geocluster_core.results import IndexInfo
-from geocluster_service.arrow_streams import MEDIA_TYPE, open_table, scalars
+from geocluster_service.arrow_streams import MEDIA_TYPE, numbers, open_table, scalars, scalars_or_lists
 from geocluster_service.catalog import Served
 from geocluster_service.queries.batcher import Share
-from geocluster_service.queries.body import Body
+from geocluster_service.queries.body import LIMITS, Body
+from geocluster_service.queries.column_shapes import shapes_in
 
 MATCH = "match."
+PER_POINT = ("exclude", "heading", *LIMITS)
 
 
 class ArrowBody(Body):
     media_type = MEDIA_TYPE
 
     def open(self, body: bytes) -> None:
-        self._table = open_table(body)
-        names = self._table.column_names
-        self.per_point = {name: self._table[name] for name in names if name == "exclude" or name.startswith(MATCH)}
-        self.count = len(self._table)
+        table = open_table(body)
+        own = {name: table[name] for name in table.column_names if name in PER_POINT}
+        matched = [name for name in table.column_names if name.startswith(MATCH)]
+        self.per_point = own | {"match": table.select(matched)} if matched else own
+        self.expect_limits(self.per_point)
+        self.count, self._table = len(table), table.drop_columns([*own, *matched])
+        self.shapes = shapes_in(self._table, self.settings)
 
     def points(self, info: IndexInfo) -> NDArray[np.float64]:
-        return table_points(self._table.drop_columns([*self.per_point]), info, self.options.crs)
+        return table_points(self._table, info, self.options.crs)
 
-    def per_point_values(self) -> dict[str, Any]:
-        columns = {name: scalars(name, column) for name, column in self.per_point.items()}
-        exclude = columns.pop("exclude", None)
-        match = {name.removeprefix(MATCH): values for name, values in columns.items()}
-        return {"exclude": exclude, "match": match or None}
+    def values_of(self, name: str, given: Any) -> Any:
+        if name == "match":
+            return {column.removeprefix(MATCH): scalars(column, given[column]) for column in given.column_names}
+        return scalars_or_lists(name, given, self.settings.max_results) if name == "exclude" else numbers(name, given)
 
     def encode(self, served: Served, answer: Share) -> memoryview:
         table = result_table(answer.result[answer.points])

@@ -17,7 +17,8 @@ from geocluster_service.catalog import Served
 from geocluster_service.http.exchange import Exchange
 from geocluster_service.metrics import Metrics
 from geocluster_service.queries.admission import Ticket
-from geocluster_service.queries.engine import LOOP_SECONDS, TURN_SECONDS, Engine, Lane
+from geocluster_service.queries.engine import LOOP_SECONDS, TURN_SECONDS, Engine, Lane, work_of
+from geocluster_service.queries.kernels import ShapeKernels
 from geocluster_service.queries.slices import Slicer
 
 T = TypeVar("T")
@@ -38,6 +39,7 @@ class Share(NamedTuple):
 class Waiting(NamedTuple):
     request: Request
     size: int
+    work: int
     exchange: Exchange
     since: float
     # None if its batch failed, and it is to be answered alone.
@@ -45,23 +47,33 @@ class Waiting(NamedTuple):
 
 
 class Batcher:
-    """Quick batches run on the event loop, and the others take turns on a thread."""
+    """Quick batches of points run on the event loop, and the others take turns on a thread."""
 
     def __init__(self, metrics: Metrics, max_results: int) -> None:
         self._metrics = metrics
         self._engine = Engine(metrics, max_results)
         self._slicer = Slicer(self._engine, metrics, max_results)
+        self._kernels = ShapeKernels()
         self._queues: dict[Hashable, deque[Waiting]] = {}
         self._drains: set[asyncio.Task[None]] = set()
 
     async def answer(self, served: Served, request: Request, exchange: Exchange, ticket: Ticket) -> Share:
-        size, pace = len(request), self._engine.pace(served, request)
-        if size * request.plan.options.k <= BATCH_RESULTS and (size == 1 or size * pace <= TURN_SECONDS):
+        size = work = len(request)
+        if request.shapes is not None:
+            await self._kernels.load(served, request, exchange)
+            work = work_of(request)
+        pace = self._engine.pace(served, request)
+        if size * request.plan.options.k <= BATCH_RESULTS and (work == 1 or work * pace <= TURN_SECONDS):
             future: asyncio.Future[Share | None] = asyncio.Future()
-            self._queue_for(served, request).append(Waiting(request, size, exchange, perf_counter(), future))
+            self._queue_for(served, request).append(Waiting(request, size, work, exchange, perf_counter(), future))
             if share := await future:
                 return share
         return Share(await exchange.while_wanted(self._slicer.answer, served, request, ticket), slice(0, size), {})
+
+    async def sliced(self, served: Served, request: Request, exchange: Exchange, ticket: Ticket) -> Found | Within:
+        """For a request of shapes that cannot be joined with others."""
+        await self._kernels.load(served, request, exchange)
+        return await exchange.while_wanted(self._slicer.answer, served, request, ticket)
 
     def _queue_for(self, served: Served, request: Request) -> deque[Waiting]:
         if (key := (served, request.key)) not in self._queues:
@@ -72,10 +84,12 @@ class Batcher:
         return self._queues[key]
 
     async def _drain(self, served: Served, key: Hashable) -> None:
-        queue, lane = self._queues[key], self._engine.batches
+        queue = self._queues[key]
+        are_points = queue[0].request.shapes is None
+        lane = (self._engine.point_lanes if are_points else self._engine.shape_lanes).batches
         while queue:
             pace = self._engine.pace(served, queue[0].request)
-            if queue[0].size * pace <= LOOP_SECONDS:
+            if are_points and queue[0].work * pace <= LOOP_SECONDS:
                 await self._answer_batch(served, await self._take(queue, LOOP_SECONDS / pace), None)
                 if queue:
                     await asyncio.sleep(0)
@@ -86,8 +100,8 @@ class Batcher:
                 refuse_unwanted(chain(*self._queues.values()))
         del self._queues[key]
 
-    async def _take(self, queue: deque[Waiting], points: float) -> list[Waiting]:
-        """The oldest requests that are still wanted, with about so many points."""
+    async def _take(self, queue: deque[Waiting], work: float) -> list[Waiting]:
+        """The oldest requests that are still wanted, with about so much work."""
         now = perf_counter()
         if stale := list(takewhile(lambda waiting: now - waiting.since > STALE_SECONDS, queue)):
             for waiting in stale:
@@ -95,22 +109,26 @@ class Batcher:
             await asyncio.sleep(0)
             refuse_unwanted(stale)
             now = perf_counter()
-        room, batch = min(BATCH_RESULTS / queue[0].request.plan.options.k, points), list[Waiting]()
-        while queue and (queue[0].size <= room or not batch):
+        room, batch = min(BATCH_RESULTS / queue[0].request.plan.options.k, work), list[Waiting]()
+        while queue and (queue[0].work <= room or not batch):
             waiting = queue.popleft()
             if now > waiting.exchange.deadline:
                 refuse_unwanted([waiting])
             if not waiting.future.done():
                 self._metrics.queue_wait.observe(now - waiting.since)
                 batch.append(waiting)
-                room -= waiting.size
+                room -= waiting.work
         return batch
 
     async def _answer_batch(self, served: Served, batch: list[Waiting], lane: Lane | None) -> None:
         if not batch:
             return
         try:
-            request = Request.join([waiting.request for waiting in batch])
+            requests = [waiting.request for waiting in batch]
+            if lane and requests[0].shapes is not None and requests[1:]:
+                request = await asyncio.wrap_future(lane.thread.submit(Request.join, requests))
+            else:
+                request = Request.join(requests)
             result = await self._engine.run(served, request, len(batch), lane)
         except Exception as error:
             # Validation cannot foresee a slow search, too many results or a full GPU. Alone, only the culprit suffers.

@@ -1,28 +1,23 @@
 """The way of a query through the server."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
 from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
 
 from geocluster_core.errors import LimitError
-from geocluster_service.catalog import Catalog
+from geocluster_service.catalog import Catalog, Served
 from geocluster_service.http.exchange import Exchange
-from geocluster_service.metrics import Metrics
 from geocluster_service.queries.admission import Admission, Ticket
 from geocluster_service.queries.arrow import ArrowBody
-from geocluster_service.queries.batcher import BATCH_RESULTS, Batcher
+from geocluster_service.queries.batcher import BATCH_RESULTS, Batcher, Share
 from geocluster_service.queries.body import Body, check_answer_size
+from geocluster_service.queries.converters import Converters
+from geocluster_service.queries.geometry import with_records_as_text
 from geocluster_service.queries.json import JsonBody
 from geocluster_service.queries.npy import NpyBody
 from geocluster_service.queries.packed import PackedBody
 from geocluster_service.queries.revisions import Revisions
 from geocluster_service.settings import Settings
-
-T = TypeVar("T")
 
 LIGHT_BYTES = 2**17
 KINDS: dict[bytes, type[Body]] = {kind.media_type: kind for kind in (JsonBody, NpyBody, ArrowBody, PackedBody)}
@@ -32,15 +27,15 @@ class QueryEndpoint:
     """Light steps run on the event loop, where a hop to a thread would cost more than they do."""
 
     def __init__(
-        self, settings: Settings, catalog: Catalog, revisions: Revisions, admission: Admission, metrics: Metrics
+        self, settings: Settings, catalog: Catalog, revisions: Revisions, admission: Admission, batcher: Batcher
     ) -> None:
         self._settings = settings
         self._catalog = catalog
         self._revisions = revisions
         self._admission = admission
-        self._batcher = Batcher(metrics, settings.max_results)
-        # By whether the step is a long one, so that short ones never wait behind those.
-        self._threads = ThreadPoolExecutor(2, "convert"), ThreadPoolExecutor(2, "convert-large")
+        self._batcher = batcher
+        # Converting a shape may compile a kernel, which points must not wait for.
+        self._aside, self._aside_for_shapes = Converters("convert").run, Converters("convert-shapes").run
 
     async def __call__(self, exchange: Exchange) -> None:
         settings, scope = self._settings, exchange.scope
@@ -64,8 +59,11 @@ class QueryEndpoint:
                 served = await self._revisions.at(served, query.moment, exchange)
             if light := short and query.is_light:
                 request = query.prepare(served)
-            else:
+            elif query.shapes is None:
                 request = await self._aside(exchange, not short, query.prepare, served)
+            else:
+                request = await self._aside_for_shapes(exchange, not short, query.prepare, served)
+                ticket.cover(request.pieces)
 
             answer = await self._batcher.answer(served, request, exchange, ticket)
             if query.options.radius is not None:
@@ -74,8 +72,8 @@ class QueryEndpoint:
             if light and answer.result.rows.size <= BATCH_RESULTS:
                 content = query.encode(served, answer)
             else:
-                long = answer.result[answer.points].rows.size > BATCH_RESULTS
-                content = await self._aside(exchange, long, query.encode, served, answer)
+                long = answer.result[answer.points].rows.size > BATCH_RESULTS or "geometry" in query.options.fields
+                content = await self._aside(exchange, long, self._encode, query, served, answer)
                 ticket.cover_bytes(len(content))
             check_answer_size(len(content), settings)
             headers = [(b"content-type", kind.media_type)]
@@ -93,10 +91,15 @@ class QueryEndpoint:
         settings = self._settings
         results = query.count * query.options.k
         if query.count > settings.max_points:
-            raise LimitError(f"the query has {query.count:,} points; max_points is {settings.max_points:,}")
+            sort = "points" if query.shapes is None else "shapes"
+            raise LimitError(f"the query has {query.count:,} {sort}; max_points is {settings.max_points:,}")
         if results > settings.max_results:
             raise LimitError(f"the query asks for {results:,} matches; max_results is {settings.max_results:,}")
-        ticket.cover(results)
+        ticket.cover(results if query.shapes is None else max(results, query.shapes.weight))
 
-    def _aside(self, exchange: Exchange, long: bool, step: Callable[..., T], *arguments: Any) -> Awaitable[T]:
-        return exchange.while_wanted(asyncio.get_running_loop().run_in_executor, self._threads[long], step, *arguments)
+    def _encode(self, query: Body, served: Served, answer: Share) -> bytes | memoryview:
+        if "geometry" in query.options.fields:
+            # Its batch mates' records are no part of its answer, or of its limit.
+            own = with_records_as_text(served, answer.result[answer.points], query.repeats_labels, self._settings)
+            answer = Share(own, slice(0, len(own)), {})
+        return query.encode(served, answer)

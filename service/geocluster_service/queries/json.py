@@ -1,8 +1,7 @@
 """Queries and answers as JSON. Many points are converted a piece at a time, as their answers are."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from io import BytesIO
 from itertools import chain
 from typing import Any
 
@@ -13,8 +12,8 @@ from msgspec.json import Decoder
 from numpy.typing import NDArray
 
 from geocluster_core.errors import InputError, LimitError
-from geocluster_core.options import QueryOptions
-from geocluster_core.results import IndexInfo
+from geocluster_core.options import Edges, QueryOptions
+from geocluster_core.results import IndexInfo, Matches
 from geocluster_service.catalog import Served
 from geocluster_service.http.parameters import (
     BYTE_ORDER_MARK,
@@ -26,12 +25,14 @@ from geocluster_service.http.parameters import (
 )
 from geocluster_service.problems import RefusalError
 from geocluster_service.queries.batcher import BATCH_RESULTS, Share
-from geocluster_service.queries.body import MOMENT_FIELDS, Body, Moment, check_answer_size
+from geocluster_service.queries.body import LIMITS, MOMENT_FIELDS, Body, Moment, text_of
+from geocluster_service.queries.json_shapes import JsonShapes
 from geocluster_service.queries.json_text import column, column_in_pieces, object_in_pieces, to_json
 
 PIECE_BYTES = 2**17
 
-Exclude = list[str | int | None]
+Exclude = list[str | int | None | list[str | int | None]]
+Numbers = list[float | None]
 Match = dict[str, list[str | int | float | bool | None]]
 
 
@@ -39,8 +40,12 @@ class Bulk(msgspec.Struct):
     """The members that grow with the points."""
 
     points: Raw = Raw()
+    shapes: Raw = Raw()
     exclude: Raw = Raw()
     match: Raw = Raw()
+    heading: Raw = Raw()
+    radius: Raw = Raw()
+    max_distance: Raw = Raw()
 
 
 decode_bulk = Decoder(Bulk).decode
@@ -48,7 +53,14 @@ decode_rows = Decoder(list[Raw]).decode
 decode_name = Decoder(str).decode
 decode_options = Decoder(QueryOptions).decode
 decode_moment = Decoder(Moment).decode
-decode_per_point = {"exclude": Decoder(Exclude | None).decode, "match": Decoder(Match | None).decode}
+decode_edges = Decoder(Edges | None).decode
+decode_per_point = {
+    "exclude": Decoder(Exclude | None).decode,
+    "match": Decoder(Match | None).decode,
+    "heading": Decoder(float | Numbers | None).decode,
+    **dict.fromkeys(LIMITS, Decoder(Numbers).decode),
+}
+UNCOMMON = frozenset([*decode_per_point, "shapes", "edges"])
 decode_points: dict[int, Callable[[bytes], Sequence[Sequence[float]]]] = {
     2: Decoder(list[tuple[float, float]]).decode,
     3: Decoder(list[tuple[float, float, float]]).decode,
@@ -65,21 +77,31 @@ class JsonBody(Body):
         except RefusalError:
             # A NaN among the points deserves the message that names its row.
             given = bounded_members(without_nan(body))
+            if "shapes" in given:
+                JsonShapes(given["shapes"], None, self.settings).records()
             if b"null" not in bytes(given.get("points", b"")):
                 raise
-        if "points" not in given:
-            raise InputError('the body needs "points", such as [[1.5, 2.5]]')
-        self._text = bytes(given.pop("points"))
-        self.count = max(self._text.count(b"[") - 1, 0)
+        if "points" in given:
+            self._text = bytes(given.pop("points"))
+            self.count = max(self._text.count(b"[") - 1, 0)
+        elif "shapes" in given:
+            edges = decoded(decode_edges, given.pop("edges", b"null"), "edges")
+            self.shapes = JsonShapes(given.pop("shapes"), edges, self.settings)
+            self.count = self.shapes.count
+        else:
+            raise InputError('the body needs "points", such as [[1.5, 2.5]], or "shapes"')
         if "index" in given:
             self.index = decoded(decode_name, given.pop("index"), "index")
         if given and (moment := {name: given.pop(name) for name in MOMENT_FIELDS.intersection(given)}):
             moment = msgspec.to_builtins(self.moment or {}) | moment
             self.moment = decoded(decode_moment, msgspec.json.encode(moment), "bad option")
         if given:
-            self.per_point = {name: given.pop(name) for name in decode_per_point if name in given}
+            if not UNCOMMON.isdisjoint(given):
+                self.per_point = _take_per_point(given)
             given = msgspec.to_builtins(self.options) | given
             self.options = decoded(decode_options, msgspec.json.encode(given), "bad option")
+            if self.per_point:
+                self.expect_limits(self.per_point)
 
     def points(self, info: IndexInfo) -> NDArray[np.float64]:
         dimensions, model, text = info.dimensions, "the index", self._text
@@ -93,45 +115,51 @@ class JsonBody(Body):
             row += len(arrays[-1])
         return np.concatenate(arrays)
 
-    def per_point_values(self) -> dict[str, Any]:
-        values = {}
-        for name, text in self.per_point.items():
-            if bytes(text).count(b",") > self.settings.max_results:
-                raise LimitError(f"{name} has more than {self.settings.max_results:,} values (max_results)")
-            values[name] = decoded(decode_per_point[name], text, name)
-        return values
+    def values_of(self, name: str, given: Any) -> Any:
+        if bytes(given).count(b",") > self.settings.max_results:
+            raise LimitError(f"{name} has more than {self.settings.max_results:,} values (max_results)")
+        return decoded(decode_per_point[name], given, name)
 
     def encode(self, served: Served, answer: Share) -> bytes | memoryview:
         result, points, columns = answer
-        document = {
-            "index": served.name,
-            "version": served.version.number,
-            "revision": served.revision,
-            "exact": result.exact,
-            "unit": result.unit,
-        }
+        document = head_of(served, result)
         names = ("ids", "distances", *self.options.fields)
         if result.rows.size > BATCH_RESULTS:
             own = result[points]
-            return self.text_of(object_in_pieces(document, {name: column_in_pieces(own, name) for name in names}))
+            large = {name: column_in_pieces(own, name) for name in names}
+            return text_of(object_in_pieces(document, large), self.settings)
         for name in names:
             if name not in columns:
                 columns[name] = column(result, name)
             document[name] = columns[name][points]
         return to_json(document)
 
-    def text_of(self, pieces: Iterable[bytes]) -> memoryview:
-        text = BytesIO()
-        for piece in pieces:
-            text.write(piece)
-            check_answer_size(text.tell(), self.settings)
-        return text.getbuffer()
+
+def _take_per_point(given: dict[str, Raw]) -> dict[str, Raw]:
+    """Take out the members that are no options. A limit is an option unless it is a list."""
+    if "shapes" in given:
+        raise InputError('the body has both "points" and "shapes"')
+    if "edges" in given:
+        raise InputError('`edges` applies only to "shapes"')
+    names = [name for name in decode_per_point if name in given]
+    return {name: given.pop(name) for name in names if name not in LIMITS or memoryview(given[name])[:1] == b"["}
+
+
+def head_of(served: Served, result: Matches) -> dict[str, Any]:
+    """The members of an answer that are not columns."""
+    return {
+        "index": served.name,
+        "version": served.version.number,
+        "revision": served.revision,
+        "exact": result.exact,
+        "unit": result.unit,
+    }
 
 
 def bounded_members(body: bytes) -> dict[str, Raw]:
     if len(body) > MAX_OPTION_BYTES:
         bulk = decoded(decode_bulk, body, "the body")
-        check_option_bytes(len(body) - len(bulk.points) - len(bulk.exclude) - len(bulk.match))
+        check_option_bytes(len(body) - sum(map(len, msgspec.structs.astuple(bulk))))
     return members(body)
 
 

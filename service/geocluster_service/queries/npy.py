@@ -13,15 +13,15 @@ from geocluster_core.errors import InputError
 from geocluster_core.results import IndexInfo, Within
 from geocluster_service.catalog import Served
 from geocluster_service.queries.batcher import Share
-from geocluster_service.queries.body import Body
+from geocluster_service.queries.body import LOOKED_UP, Body
 
 
 class NpyBody(Body):
     media_type = b"application/x-npy"
 
     def open(self, body: bytes) -> None:
-        if "properties" in self.options.fields:
-            raise InputError("a .npy answer holds only numbers; for properties send JSON or Arrow")
+        for name in sorted(LOOKED_UP.intersection(self.options.fields)):
+            raise InputError(f"a .npy answer holds only numbers; for {name} send JSON or Arrow")
         self._points = view(body)
         self.count = len(self._points)
 

@@ -14,6 +14,7 @@ PUBLIC = {"/healthz", "/readyz", "/docs", "/openapi.json", *console.FILES}
 DOCS_FILES = "/docs/static"
 # The starts of the paths that the query key may not read.
 PRIVATE = re.compile(r"/jobs|/index/[^/]+/file")
+PAIRS_PATH = re.compile(r"/index/([^/]+)/pairs")
 
 
 class Access:
@@ -43,7 +44,7 @@ class Access:
             return
         if not (key and compare_digest(key, self._query_key)):
             raise RefusalError("unauthorized", "send a valid key as 'Authorization: Bearer KEY'")
-        if not (path == "/query" or (reads and not PRIVATE.match(path))):
+        if not (path == "/query" or (not PRIVATE.match(path) if reads else PAIRS_PATH.fullmatch(path))):
             raise RefusalError("forbidden", "this key only queries, describes indexes and reads metrics")
 
 

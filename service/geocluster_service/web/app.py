@@ -11,14 +11,16 @@ from starlette.types import ASGIApp
 
 from geocluster_core.errors import InputError
 from geocluster_service.live.endpoint import EditEndpoint
+from geocluster_service.queries.batcher import Batcher
 from geocluster_service.queries.endpoint import QueryEndpoint
+from geocluster_service.queries.pairs import PairsEndpoint
 from geocluster_service.service import Service
 from geocluster_service.web import backup, console, routes, shapes
 from geocluster_service.web.access import DOCS_FILES, Access
-from geocluster_service.web.contract import query, upload
+from geocluster_service.web.contract import pairs, query, upload
 from geocluster_service.web.contract import shapes as edits
 from geocluster_service.web.contract.common import FAILURE, KEY
-from geocluster_service.web.gateway import Gateway
+from geocluster_service.web.gateway import Endpoints, Gateway
 from geocluster_service.web.origins import allowed_origins, open_to
 
 
@@ -46,10 +48,20 @@ def create_app(service: Service) -> ASGIApp:
     )
     api.state.service = service
     # The first route that matches answers, so declarations come after the routes that share their paths.
-    for router in (query.router, routes.router, upload.router, backup.router, shapes.router, edits.router):
+    for router in (
+        query.router,
+        pairs.router,
+        routes.router,
+        upload.router,
+        backup.router,
+        shapes.router,
+        edits.router,
+    ):
         api.include_router(router, dependencies=[KEY])
     api.include_router(routes.probes)
     api.include_router(console.router)
-    endpoint = QueryEndpoint(service.settings, service.catalog, service.revisions, service.admission, service.metrics)
+    batcher = Batcher(service.metrics, service.settings.max_results)
+    parts = service.settings, service.catalog, service.revisions, service.admission, batcher
     editing = EditEndpoint(service.settings, service.catalog, service.editor, service.edit_admission, service.metrics)
-    return open_to(origins, Gateway(api, endpoint, editing, Access(service.settings, origins), service.metrics))
+    endpoints = Endpoints(QueryEndpoint(*parts), PairsEndpoint(*parts), editing)
+    return open_to(origins, Gateway(api, endpoints, Access(service.settings, origins), service.metrics))

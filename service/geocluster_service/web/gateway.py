@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Awaitable, Callable
 from time import perf_counter
+from typing import NamedTuple
 
 import msgspec
 from starlette.exceptions import HTTPException
@@ -13,10 +14,7 @@ from geocluster_service.http.exchange import Exchange
 from geocluster_service.logs import log
 from geocluster_service.metrics import Metrics
 from geocluster_service.problems import MEDIA_TYPE, Problem
-from geocluster_service.web.access import Access
-
-# It is given the index's name, and the id in the path if there is one.
-Edit = Callable[[Exchange, str, str | None], Awaitable[None]]
+from geocluster_service.web.access import PAIRS_PATH, Access
 
 SHAPES_PATH = re.compile(r"/index/([^/]+)/shapes(?:/(.+))?", re.DOTALL)
 HEADERS_BY_STATUS = {
@@ -29,15 +27,19 @@ ROUTER_CODES = {404: "not_found", 405: "method_not_allowed"}
 ROUTINE_CODES = {"overloaded", "deadline_exceeded", "client_left", "not_ready"}
 
 
+class Endpoints(NamedTuple):
+    query: Callable[[Exchange], Awaitable[None]]
+    # These are given the index's name, and an edit the id in the path if there is one.
+    pairs: Callable[[Exchange, str], Awaitable[None]]
+    edit: Callable[[Exchange, str, str | None], Awaitable[None]]
+
+
 class Gateway:
     """Answers queries and edits without entering FastAPI, whose routing alone would halve the request rate."""
 
-    def __init__(
-        self, api: ASGIApp, query: Callable[[Exchange], Awaitable[None]], edit: Edit, access: Access, metrics: Metrics
-    ) -> None:
+    def __init__(self, api: ASGIApp, endpoints: Endpoints, access: Access, metrics: Metrics) -> None:
         self._api = api
-        self._query = query
-        self._edit = edit
+        self._query, self._pairs, self._edit = endpoints
         self._access = access
         self._metrics = metrics
         self._logs_everything = log.isEnabledFor(logging.DEBUG)
@@ -56,6 +58,9 @@ class Gateway:
             elif scope["method"] not in ("GET", "HEAD") and (shapes := SHAPES_PATH.fullmatch(scope["path"])):
                 route = "/index/{name}/shapes" + "/{id}" * bool(shapes[2])
                 await self._edit(exchange, shapes[1], shapes[2])
+            elif scope["method"] == "POST" and (pairs := PAIRS_PATH.fullmatch(scope["path"])):
+                route = "/index/{name}/pairs"
+                await self._pairs(exchange, pairs[1])
             else:
                 notable = scope["method"] not in ("GET", "HEAD")
                 scope["exchange"] = exchange
