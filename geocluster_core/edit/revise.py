@@ -51,7 +51,9 @@ def revised(contents: Contents, change: Change, max_pieces: int) -> Contents:
     new = []
     if change.put:
         expiries = _or_else(change.expiries[:puts], NO_EXPIRIES) if len(change.expiries) else NO_EXPIRIES
-        new.append(Rows(Stock.of(change.put, contents.report.hollow)._replace(expiries=expiries), numbers[:puts]))
+        new.append(
+            Rows(Stock.of(change.put, contents.report.hollow, max_pieces)._replace(expiries=expiries), numbers[:puts])
+        )
     if patches:
         new.append(Rows(_patched(contents, change, rows[puts : puts + patches]), numbers[puts:]))
     contents = _without(contents, rows[rows != NO_ROW], change.next_id)
@@ -147,7 +149,7 @@ def _survivors(contents: Contents, layer: Layer) -> Rows:
 
 def _layer_of(stock: Stock, ids: EnrolledIds, first: int, report: IndexInfo) -> Layer:
     space = report.dimensions, report.on_earth
-    tables = tabulate(stock.parts, report.hollow, 3 if report.on_earth else report.dimensions, first)
+    tables = tabulate(stock.parts, report.hollow, report.axes, first)
     inputs = [TreeInput.of(pieces, *space, report.metric) for pieces in tables]
     trees = [walkable(given, given.domain())[0] for given in inputs]
     forest = Forest(*space, rims=rims.shifted(stock.rims, first)).with_trees((tree, None) for tree in trees)

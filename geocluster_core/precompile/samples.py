@@ -42,7 +42,7 @@ SORTS = {
         [lambda x: _ball(x, 0, 0), lambda x: {"type": "convex", "points": _corners(x)} if x else _ball(0, 0, 0)]
     ),
     "mixed-2d": Sort([lambda x: _ball(x, 0), lambda x: _polygon(x) if x else _ball(0, 0)]),
-    "earth": Sort([_polygon], "EPSG:4326"),
+    "earth": Sort([lambda x: _polygon(x) if x else _ball(0, 0)], "EPSG:4326"),
     "meshes": Sort([_mesh, lambda x: {"type": "convex", "points": _corners(x)}]),
     "boxes-3d": Sort([lambda x: {"type": "box", "center": [x, 0, 0], "size": [1, 1, 1]}]),
     "segments-2d": Sort([lambda x: {"type": "segment", "a": [x, 0], "b": [x, 1]}, _polygon]),
@@ -86,6 +86,10 @@ def _edit(sort: str) -> None:
     index.shapes(bbox=index.info.bounds)
 
 
+def _ask_with_shapes(sort: str) -> None:
+    _index(sort, solid=True).warm(shapes=True)
+
+
 def _inspect(sort: str) -> None:
     import numpy as np
 
@@ -106,6 +110,7 @@ USES: list[Callable[[str], object]] = [
     _asking(1, mode="learned"),
     _asking(1, signed=True, radius=1.0),
     _search_a_forest,
+    _ask_with_shapes,
     _inspect,
     _edit,
 ]

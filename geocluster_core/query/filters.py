@@ -16,8 +16,8 @@ from geocluster_core.query.names import check_sort, root_of, tables_for
 from geocluster_core.runtime.arrays import Flags, Ints, numbered, places_among
 from geocluster_core.runtime.cache import BoundedCache
 from geocluster_core.search.batch import NO_MATCH
-from geocluster_core.search.filter import NO_BITS, NO_NUMBERS, PieceFilter, by_groups, by_rows
-from geocluster_core.search.living import flags_of, words_of
+from geocluster_core.search.filter import NO_NUMBERS, PieceFilter, by_groups, by_rows
+from geocluster_core.search.living import NO_BITS, flags_of, words_of
 from geocluster_core.storage.contents import Contents, Load
 from geocluster_core.storage.labels import PropertyTable
 from geocluster_core.storage.layer import Layer, room_for_filters
@@ -125,7 +125,7 @@ class Filters:
         if known := self._selections.get((where, names)):
             return known
         made = self._grouped(where, names) if names else Selection(self._where(where or b"{}"), [])
-        size = sum(np.asarray(array).nbytes for array in (*made.allowed, *made.keys)) + len(where or b"")
+        size = sum(getattr(part, "nbytes", 0) for part in (*made.allowed, *made.keys)) + len(where or b"")
         return self._selections.keep((where, names), made, size)
 
     def _grouped(self, where: bytes | None, names: Sequence[str]) -> Selection:

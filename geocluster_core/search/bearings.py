@@ -1,19 +1,32 @@
 """Which way a line runs at a point of it, and which side of it another point is on."""
 
 import math
+from typing import Any
 
 from geocluster_core.runtime.arrays import Floats
 from geocluster_core.runtime.jit import kernel, routine, signed
 from geocluster_core.search.memory import Memory
 from geocluster_core.search.tree import LEAF, NODE, START, STOP, WIDTH, Tree
-from geocluster_core.shapes.earth import RADIANS, earth_only, on_earth, place_of
+from geocluster_core.shapes.earth import RADIANS, earth_only, on_earth, upward
 from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.groups.globe import TOLERANCE
 from geocluster_core.shapes.kinds import KINDS, TRIANGLE, box
 from geocluster_core.shapes.kinds.arc import BULGE
 from geocluster_core.shapes.kinds.segment import ends
 from geocluster_core.shapes.measure import Probe
-from geocluster_core.shapes.vectors import Vector, absolute, add, dot, largest, length, read, scale, subtract, wedge
+from geocluster_core.shapes.vectors import (
+    Vector,
+    absolute,
+    add,
+    cross,
+    dot,
+    largest,
+    length,
+    read,
+    scale,
+    subtract,
+    wedge,
+)
 
 TRIANGLES = KINDS.index(TRIANGLE)
 # The share of its coordinates by which rounding may put a point off a line that it is on.
@@ -35,13 +48,12 @@ def _tangent(probe: Probe, piece: Floats, edge: Vector, from_end: Vector) -> Vec
     return add(edge, scale(bulge, 4 - 8 * way))
 
 
-@earth_only(planar=lambda probe, at, vector: (vector[0], vector[1]))
-def _on_the_map(probe: Probe, at: Vector, vector: Vector) -> Vector:
+@earth_only(planar=lambda space, at, vector: (vector[0], vector[1]))
+def on_the_map(space: Any, at: Vector, vector: Vector) -> Vector:
     """How far east and north a vector goes from a point."""
-    longitude, latitude = scale(place_of(probe, at), RADIANS)
-    sine, cosine = math.sin(longitude), math.cos(longitude)
-    from_axis = vector[0] * cosine + vector[1] * sine
-    return vector[1] * cosine - vector[0] * sine, vector[2] * math.cos(latitude) - from_axis * math.sin(latitude)
+    ring = math.hypot(at[0], at[1])
+    east = (-at[1] / ring, at[0] / ring, 0.0) if ring > 0 else (0.0, 1.0, 0.0)
+    return dot(vector, east), dot(vector, cross(upward(at), east))
 
 
 @routine
@@ -78,10 +90,10 @@ def bearing_and_side(tree: Tree, piece: int, probe: Probe, away: Vector, memory:
         piece = _after_repeat(tree, piece, a, memory)
         a, b = ends(pieces.geometry[piece], away)
     tangent = _tangent(probe, pieces.geometry[piece], subtract(b, a), subtract(nearest, a))
-    ahead = _on_the_map(probe, nearest, scale(tangent, 1.0 * pieces.turns[piece]))
+    ahead = on_the_map(probe, nearest, scale(tangent, 1.0 * pieces.turns[piece]))
     if length(ahead) == 0:
         return math.nan, 0
-    left = wedge(ahead, _on_the_map(probe, nearest, away)) / length(ahead)
+    left = wedge(ahead, on_the_map(probe, nearest, away)) / length(ahead)
     doubt = TOLERANCE if on_earth(probe) else ROUNDING * largest(add(absolute(a), absolute(b)))
     degrees = math.atan2(ahead[0], ahead[1]) / RADIANS
     degrees += 360.0 if degrees < 0 else 0.0

@@ -11,7 +11,6 @@ from geocluster_core.runtime.jit import kernel, routine
 from geocluster_core.shapes.earth import NEAR, far_chord
 from geocluster_core.shapes.kinds import arc
 from geocluster_core.shapes.kinds.segment import ends
-from geocluster_core.shapes.metrics import L2
 from geocluster_core.shapes.vectors import Vector, add, cross, dot, length, read, scale, subtract
 
 ANYWHERE: Vector = (0.0, 0.0, 0.0)
@@ -45,7 +44,7 @@ def turned(link: Link) -> Link:
 @routine
 def link_to(point: Vector, row: Floats) -> Link:
     """From a point to a spine. Across the Earth, the nearest place by a chord may lose to an end."""
-    away = arc.offset(row, point, L2)
+    away = arc.spine_offset(row, point)
     best = _link(point, subtract(point, away), length(away))
     for end in range(2 if best[0] > NEAR else 0):
         other = read(row, 3 * end, point)

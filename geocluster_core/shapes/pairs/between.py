@@ -5,12 +5,12 @@ import math
 from geocluster_core.runtime.jit import kernel, routine
 from geocluster_core.shapes.earth import earth_only, place_of
 from geocluster_core.shapes.fills import fill_holds, is_fill
-from geocluster_core.shapes.forms import Arcs, Mixed, Pieces, concavity
+from geocluster_core.shapes.forms import Arcs, Mixed, Pieces, concavity, margin
 from geocluster_core.shapes.kinds import BOX, KINDS, POINT, SEGMENT
 from geocluster_core.shapes.kinds.segment import ends
 from geocluster_core.shapes.measure import Probe
 from geocluster_core.shapes.metrics import rank_of, to_norm
-from geocluster_core.shapes.pairs.arcs import between_spines
+from geocluster_core.shapes.pairs.caps import between_caps, moved
 from geocluster_core.shapes.pairs.convex import Pair, between_convex
 from geocluster_core.shapes.pairs.nested import furthest, offset_from, within_outline
 from geocluster_core.shapes.pairs.segments import Meeting, between_segments
@@ -27,7 +27,8 @@ def in_general(pieces: Pieces, on_earth: bool) -> Pieces:
 @earth_only(planar=lambda like, pieces, piece: furthest(pieces, piece, unit(0, like.point)))
 def anchor_of(like: Probe, pieces: Pieces, piece: int) -> Vector:
     """Some point of a piece that is not a fill."""
-    return read(pieces.geometry[piece], 0, like.point)
+    a, b = ends(pieces.geometry[piece], like.point)
+    return moved(a, b, -margin(pieces, piece))
 
 
 @routine
@@ -82,8 +83,7 @@ def _in_the_plane(pair: Pair, like: Vector, reach: float) -> Meeting:
 
 @earth_only(planar=lambda like, pair, reach: _in_the_plane(pair, like.point, reach))
 def _between_outlines(like: Probe, pair: Pair, reach: float) -> Meeting:
-    chord, origin, _ = between_spines(pair.first.geometry[pair.own], pair.second.geometry[pair.other])
-    return chord * chord, origin
+    return between_caps(like, pair)
 
 
 @routine
