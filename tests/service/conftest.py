@@ -6,7 +6,7 @@ import pytest
 from geocluster_service.builds.jobs import Jobs
 from geocluster_service.store import Store
 from tests.service.editing import start
-from tests.service.processes import Launcher
+from tests.service.processes import PATIENCE, Launcher
 from tests.service.roads import Roads
 
 
@@ -30,10 +30,10 @@ def launch(tmp_path):
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory, roads):
-    """A server with default settings and an index named `roads`. Tests leave both as they are."""
+    """A server with default limits, but time to compile, and an index named `roads`. Tests leave both as they are."""
     with closing(Launcher(tmp_path_factory.mktemp("shared"))) as launcher:
         roads.publish(launcher.models, "roads")
-        yield launcher.server()
+        yield launcher.server(query_timeout=PATIENCE)
 
 
 @pytest.fixture

@@ -5,9 +5,11 @@ import schemathesis
 
 @schemathesis.hook
 def before_call(context, case, kwargs):
-    """Edits go to an index that exists. No call asks for a 503, by allowing no time or by awaiting an unmade edit."""
+    """Edits and pairs go to an index that exists. No call asks for a 503, by allowing no time or awaiting an edit."""
     if "/shapes" in case.path:
         case.path_parameters["name"] = "edited"
+    if "/pairs" in case.path:
+        case.path_parameters["name"] = "default"
     if case.headers and "x-timeout" in case.headers:
         case.headers["x-timeout"] = "600"
     for options in (case.query, case.body):

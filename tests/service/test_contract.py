@@ -11,9 +11,11 @@ from typing import get_args
 from pydantic import TypeAdapter, ValidationError
 
 from geocluster_core import InputError, Shapes
+from geocluster_core.options import Field
 from geocluster_core.shapes import records
 from geocluster_service.problems import Problem
 from geocluster_service.states import Edited, IndexState
+from geocluster_service.web.contract.pairs import PairAnswer, PairQuery
 from geocluster_service.web.contract.query import Answer, Query
 from geocluster_service.web.contract.shapes import Edit, OneShape, Properties, ShapePage
 from geocluster_service.web.contract.structs import response_model
@@ -26,29 +28,36 @@ TYPESCRIPT = Path(__file__).parents[1] / "typescript"
 VALUES = [None, True, False, 0, 1, -1, 2, 2.0, 0.5, 33, 10_001, 2**32, "2", "", [], [1], [[1, 2]], {}, {"a": 1}]
 CONDITIONS = [
     *VALUES,
-    *({test: value} for test in ("eq", "ne", "gt", "gte", "lt", "lte", "over") for value in VALUES),
+    *({test: value} for test in ("eq", "ne", "gt", "gte", "lt", "lte", "contains", "over") for value in VALUES),
     [None, "a", [1], {"a": 1}],
     {"gt": 1, "lt": "2024-05"},
     {"ne": {"gte": 2, "lt": 4}},
     {"eq": {"ne": {"gt": None}}},
 ]
 NOT_COUNTS = [None, True, -1, 0.5, 1.0, 2**53 + 1, "1", []]
+LIMITS = [*(value for value in VALUES if not isinstance(value, list)), [1], [None], ["2"], [True]]
 # Good and bad values for each member. None is refused for what the index holds, which no model can know.
 QUERY_MEMBERS = {
     "index": [None, 1, "", "../a", "a" * 65],
     "points": [None, 1, {}, [1, 2], [[1]], [[1, 2, 3, 4]], [[1, "2"]], [[1, None]], [[1, True]], [[0.5, -3]]],
-    "exclude": [None, 1, "a", {}, ["a"], [1], [None], [1.5], [True], [[1]]],
+    "exclude": [None, 1, "a", {}, ["a"], [1], [None], [1.5], [True], [[1, "a"]], [[]], [[[1]]]],
+    "shapes": [None, [], [{"type": "point", "at": [0, 0]}]],
+    "edges": [None, "linear"],
+    "heading": [None, "2", True, 90, [90], [None], ["2"], [[1]]],
+    "oneway": [None, 1, "any"],
+    "radius": LIMITS,
+    "max_distance": LIMITS,
     "match": [None, [], {}, {"any": 1}, *({"any": [value]} for value in VALUES)],
-    "crs": [None, 1, [], "planar"],
+    "crs": [None, 1.5, [], "planar"],
     "where": [None, 1, "a", [], {}, *({"any": condition} for condition in CONDITIONS)],
     "mode": [*VALUES, "exact", "learned"],
     "metric": [*VALUES, "l1", "linf", "L2"],
-    "fields": [*VALUES, "part", ["part"], ["closest", "along", "properties"], ["colour"]],
+    "fields": [*VALUES, "part", ["part"], ["closest", "along", "properties"], list(get_args(Field)), ["colour"]],
     "min_revision": [*NOT_COUNTS, 0],
     "revision": [*NOT_COUNTS, 0],
     "version": [*NOT_COUNTS, 1],
     "colour": [None, 1],
-} | dict.fromkeys(("k", "radius", "max_distance", "epsilon", "probes", "signed", "text_ids", "hold"), VALUES)
+} | dict.fromkeys(("k", "epsilon", "probes", "signed", "text_ids", "hold", "contains", "heading_tolerance"), VALUES)
 RECORDS = [
     {"type": "point", "at": [0, 0]},
     {"type": "segment", "a": [0, 0], "b": [1, 1]},
@@ -103,11 +112,37 @@ def test_the_query_model_accepts_what_the_server_does_and_describes_its_answers(
     good = {name: [v for v in values if agree(plain | {name: v})] for name, values in QUERY_MEMBERS.items()}
     # Members that are good alone may be wrong together.
     good["signed"], good["radius"] = [True], [*good["radius"], -1]
+    good["oneway"] = ["any"]
     for _ in range(300):
         names = choose.sample([name for name in good if good[name]], 3)
         agree(plain | {name: choose.choice(good[name]) for name in names})
     assert set(statuses) == {200, 422}
     assert min(statuses.values()) > 200
+
+    line = {"type": "LineString", "coordinates": [[0, 2], [1, 3]]}
+    shapes = [*RECORDS[:3], line, {"type": "Feature", "geometry": line}, None, {}, 1, line | {"coordinates": 1}]
+    bodies = [{"shapes": [shape], "fields": list(get_args(Field))} for shape in shapes]
+    bodies += [{"shapes": value} for value in (None, {}, line, [])]
+    bodies += [{"shapes": [line], "edges": value} for value in (None, "linear", "bent")]
+    assert sum(agree({"index": "mixed"} | body) for body in bodies) == 9
+
+
+def test_the_pairs_model_accepts_what_the_server_does_and_describes_its_answers(server):
+    members = {
+        "radius": VALUES[:10],
+        "match": [None, "kind", [], ["kind"], [1]],
+        "differ": [None, ["kind", "width"]],
+        "where": [None, [], {"width": {"gte": 2}}, {"width": {"over": 2}}],
+        "fields": [None, ["origin", "closest", "properties", "geometry"], ["part"]],
+        "text_ids": [None, True],
+        "hold": [None, True],
+        "colour": [1],
+    } | {name: QUERY_MEMBERS[name] for name in ("metric", "min_revision", "revision", "version")}
+    assert set(members) == {*PairQuery.model_fields, "colour"}
+    for body in [{}, *({"radius": 5, name: value} for name, values in members.items() for value in values)]:
+        response = server.http.post("/index/roads/pairs", json=body)
+        assert passes(PairQuery.model_validate_json, json.dumps(body)) == response.is_success, (body, response.text)
+        validate(PairAnswer if response.is_success else response_model(Problem), response)
 
 
 def test_the_record_models_accept_what_the_reader_does():
@@ -197,4 +232,5 @@ def test_a_generated_typescript_client_compiles_uploads_filters_and_edits(server
         assert result.returncode == 0, result.stdout + result.stderr
     expected = {"shapes": 3, "ids": [7, "road", 7, "road"], "error": "invalid_input", "jobs": 1}
     expected |= {"revisions": [1, 2, 3], "read": [2, {"open": False}], "nearest": "depot", "left": ["road"]}
+    expected |= {"origin": [1, 8], "pairs": [["road", 7]]}
     assert json.loads(result.stdout) == expected

@@ -7,10 +7,12 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import geopandas
 import httpx
 import numpy as np
 import pyarrow as pa
 import pytest
+import shapely
 import trimesh
 
 from geocluster_core import Index, Shapes
@@ -33,7 +35,11 @@ def test_the_examples_in_the_openapi_document_work(server):
         [["road", "path"]],
         [["road"]],
         [["road"]],
+        [["road"]],
+        [["path"]],
     ]
+    (example,) = paths["/index/{name}/pairs"]["post"]["requestBody"]["content"]["application/json"]["examples"].values()
+    assert server.http.post("/index/example/pairs", json=example["value"]).json()["ids"] == [["road", "path"]]
     assert "/openapi.json" in server.http.get("/docs").text
 
     revisions = []
@@ -100,8 +106,19 @@ def test_mutated_queries_crash_nothing(server, roads, long_form):
     }
     near = {"radius": 90, "match": {"kind": ["road"] * 4}, "metric": "l1", "crs": "planar"}
     columns = {"x": points[:, 0], "y": points[:, 1], "exclude": roads.ids[:4]}
+    each = {"heading": [0, 90, None, 10], "max_distance": [50, None, 9, 99], "exclude": [["0-1", "0-2"], [], 1, None]}
+    field = {"type": "Polygon", "coordinates": [[[0, 0], [9, 0], [9, 9], [0, 0]]]}
+    shapes = {"index": "roads", "shapes": [roads.records[0], field], "fields": ["origin", "geometry"]}
+    cells = shapely.to_wkb(roads.lines[:2])
+    wkb = {"wkb": np.frombuffer(b"".join(cells), np.uint8), "offsets": np.cumsum([0, *map(len, cells)])}
+    native = pa.table(geopandas.GeoDataFrame(geometry=roads.lines[:2]).to_arrow(geometry_encoding="geoarrow"))
     requests = [
-        *(("/query", {}, json.dumps(plain | more).encode()) for more in ({}, rich, near)),
+        *(("/query", {}, json.dumps(plain | more).encode()) for more in ({}, rich, near, each)),
+        ("/query", {}, json.dumps(shapes).encode()),
+        ("/query", {"content-type": packing.MEDIA_TYPE}, packing.pack(shapes | {"shapes": []}, wkb)),
+        ("/query?index=roads", ARROW, arrow(pa.table({"geometry": cells, "radius": [5.0, 9]}))),
+        ("/query?index=roads", ARROW, arrow(native)),
+        ("/index/roads/pairs", {}, json.dumps({"radius": 2, "differ": ["kind"], "fields": ["origin"]}).encode()),
         ("/query", {"content-encoding": "gzip"}, gzip.compress(json.dumps(plain).encode(), 0, mtime=0)),
         (
             "/query",
@@ -112,7 +129,7 @@ def test_mutated_queries_crash_nothing(server, roads, long_form):
         ("/query?index=roads", ARROW, arrow(pa.table(columns))),
         ("/query?index=roads", ARROW, arrow(pa.table({"at": points.tolist()}))),
     ]
-    for response in post_mutants(server, requests, 10_000 if long_form else 700):
+    for response in post_mutants(server, requests, 10_000 if long_form else 1050):
         assert response.is_success or response.json()["code"]
     roads.check(points, server.query("roads", points))
 

@@ -35,6 +35,16 @@ for (const where of filters) {
 const { error } = await client.POST("/query", {
   body: { index: "typed", points: [[1, 8]], where: { lanes: { gte: 1, lt: 3 }, kind: {}, colour: { ne: { lt: "m" } } } },
 });
+const byShape = await client.POST("/query", {
+  body: {
+    index: "typed",
+    shapes: [{ type: "segment", a: [0, 9], b: [1, 8] }, { type: "Point", coordinates: [4, 1] }],
+    max_distance: [5, null],
+    exclude: [["road"], null],
+    fields: ["origin", "geometry"],
+  },
+});
+const pairs = await client.POST("/index/{name}/pairs", { params: { path: { name: "typed" } }, body: { radius: 6 } });
 const jobs = await client.GET("/jobs", { params: { query: { index: "typed", status: ["succeeded", "failed"] } } });
 
 const depot = { path: { name: "typed", id: "depot" } };
@@ -60,6 +70,8 @@ console.log(
     shapes: upload.data?.info?.shapes,
     ids,
     error: error?.code,
+    origin: byShape.data?.origin?.[0][0],
+    pairs: pairs.data?.ids,
     jobs: jobs.data?.total,
     revisions: [put.data?.revision, nearest.data?.revision, removal.data?.revision],
     read: shape?.type === "ball" && [shape.radius, shape.properties],
@@ -78,6 +90,10 @@ export function mistakes(points: number[][]) {
   client.POST("/query", { body: { points, where: { lanes: { gte: true } } } });
   // @ts-expect-error: a filter is an object.
   client.POST("/query", { body: { points, where: "lanes > 2" } });
+  // @ts-expect-error: a query's shapes are records too.
+  client.POST("/query", { body: { shapes: [{ type: "segment", a: [0, 0] }] } });
+  // @ts-expect-error: pairs need a radius.
+  client.POST("/index/{name}/pairs", { params: depot, body: { match: ["kind"] } });
   // @ts-expect-error: a ball has a radius.
   client.POST("/index", { body: { shapes: [{ type: "ball", center: [0, 0] }] } });
   // @ts-expect-error: there is no such type.

@@ -28,10 +28,12 @@ def geometry_records(given: Any) -> list[Record]:
     """A GeoDataFrame's column `id` gives the ids, and its other columns the properties."""
     geometries = _as_array(given)
     rows: list[dict[str, Any]] = [{} for _ in geometries]
-    if hasattr(given, "columns") and len(given.columns) > 1:
-        rows = given.drop(columns=given.geometry.name).to_dict("records")
+    if hasattr(given, "columns"):
+        frame = _plain_frame(given)
+        rows = frame.drop(columns=frame.geometry.name).to_dict("records") or rows
+    name = next((name for name in ("id", "ID", "Id") if rows and name in rows[0]), "id")
     features = (
-        {"type": "Feature", "geometry": _as_geojson(geometry), "id": _as_id(row.pop("id", None)), "properties": row}
+        {"type": "Feature", "geometry": _as_geojson(geometry), "id": _as_id(row.pop(name, None)), "properties": row}
         for geometry, row in zip(geometries, rows, strict=True)
     )
     return [as_record(feature, row) for row, feature in enumerate(features)]
@@ -39,15 +41,22 @@ def geometry_records(given: Any) -> list[Record]:
 
 def as_parquet(given: Any) -> bytes | None:
     """Far quicker than records. None for plain geometries, an empty frame, or one with a column of several types."""
-    if hasattr(given, "to_frame"):
-        given = given.to_frame("geometry")
-    if hasattr(given, "to_parquet") and len(given):
+    if hasattr(given, "crs") and len(given):
         import pyarrow as pa
 
+        frame = _plain_frame(given if hasattr(given, "columns") else given.reset_index(drop=True).to_frame("geometry"))
         with suppress(pa.ArrowException, OverflowError):
-            given.to_parquet(file := BytesIO(), index=False)
+            frame.to_parquet(file := BytesIO(), index=False)
             return file.getvalue()
     return None
+
+
+def _plain_frame(frame: Any) -> Any:
+    """As the library reads one: a named index is a column, and further geometries are WKT."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = (frame.reset_index(named) if named else frame).rename(columns=str)
+    others = (name for name in frame.select_dtypes("geometry") if name != frame.geometry.name)
+    return frame.assign(**{name: frame[name].to_wkt(rounding_precision=-1) for name in others})
 
 
 def _as_array(given: Any) -> NDArray[np.object_]:

@@ -55,7 +55,7 @@ class Question:
             if is_shapes(shapes):
                 from geocluster_service.client.records import bare_records, stated_crs
 
-                self._document |= {"crs": stated_crs(shapes, self.options.crs), "edges": shapes.edges}
+                self._document |= {"crs": stated_crs(shapes, crs_name(self.options.crs)), "edges": shapes.edges}
                 return record_texts(bare_records(shapes))
             return record_texts([shapes] if isinstance(shapes, Mapping) else list(shapes))
         except InputError as error:

@@ -42,7 +42,8 @@ def joined(answers: Sequence[Reply]) -> Found | Within:
 
 
 def pairs_in(answer: Reply) -> Pairs:
-    return Pairs(**_shared([answer]) | answer.columns)
+    members: dict[str, Any] = _shared([answer]) | answer.columns
+    return Pairs(**members)
 
 
 def _shared(answers: Sequence[Reply]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Queries and answers as Arrow streams. Some columns, by their names, hold a value for each point or shape."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +31,7 @@ class ArrowBody(Body):
         self.shapes = shapes_in(self._table, self.settings)
 
     def points(self, info: IndexInfo) -> NDArray[np.float64]:
-        return table_points(self._table, info, self.options.crs)
+        return table_points(self._table, info, cast("str | None", self.options.crs))
 
     def values_of(self, name: str, given: Any) -> Any:
         if name == "match":

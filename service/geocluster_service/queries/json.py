@@ -31,7 +31,7 @@ from geocluster_service.queries.json_text import column, column_in_pieces, objec
 
 PIECE_BYTES = 2**17
 
-Exclude = list[str | int | None | list[str | int | None]]
+Exclude = list[str | int | list[str | int | None] | None]
 Numbers = list[float | None]
 Match = dict[str, list[str | int | float | bool | None]]
 
@@ -142,7 +142,7 @@ def _take_per_point(given: dict[str, Raw]) -> dict[str, Raw]:
     if "edges" in given:
         raise InputError('`edges` applies only to "shapes"')
     names = [name for name in decode_per_point if name in given]
-    return {name: given.pop(name) for name in names if name not in LIMITS or memoryview(given[name])[:1] == b"["}
+    return {name: given.pop(name) for name in names if name not in LIMITS or memoryview(given[name])[0] == ord("[")}
 
 
 def head_of(served: Served, result: Matches) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class QueryShapes(ABC):
         try:
             given, declared = self.read(info)
             # Coordinates that name no CRS are left so on a projected index, which refuses those that may be degrees.
-            crs = options.crs or declared or (info.crs if info.geographic or self.edges else None)
+            crs = options.crs or declared or (info.crs if info.geographic or (info.mercator and self.edges) else None)
             shapes = as_shapes(given, crs, self.edges or info.edges)
         except InputError as error:
             error.place(error.row, "shape")
