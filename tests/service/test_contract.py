@@ -91,7 +91,7 @@ def validate(model, response):
 
 
 def test_the_query_model_accepts_what_the_server_does_and_describes_its_answers(server):
-    values = [1, "a", True, [1], {"a": 1}, "2024-05-01", None]
+    values = [1, "a", True, [1, "a", True, [1], {"a": 1}], {"a": 1}, "2024-05-01", None]
     shapes = [
         {"type": "segment", "a": [row, 0], "b": [row, 1], "id": row or "a", "properties": {"any": value}}
         for row, value in enumerate(values)

@@ -32,7 +32,7 @@ EXAMPLES = {
     "two nearest, with detail": {"index": "example", "points": [[4, 1]], "k": 2, "fields": ["closest"]},
     "filtered": {"index": "example", "points": [[1, 8]], "where": {"lanes": {"gte": 2}}},
     "within a radius": {"index": "example", "points": [[4, 1]], "radius": 3},
-    "heading south": {"index": "example", "points": [[4, 1]], "heading": 180, "fields": ["bearing", "side"]},
+    "heading east": {"index": "example", "points": [[4, 1]], "heading": 90, "fields": ["bearing", "side"]},
     "a shape": {
         "index": "example",
         "shapes": [{"type": "LineString", "coordinates": [[0, 8], [1, 9]]}],
