@@ -13,7 +13,7 @@ import shapely
 from numpy.typing import NDArray
 
 from geocluster_core.errors import InputError
-from geocluster_core.io import well_known
+from geocluster_core.io import nesting, well_known
 from geocluster_core.io.columns import is_text, listed, printable
 from geocluster_core.io.declared import crs_of_member, crs_of_srid
 from geocluster_core.io.layer import LONGITUDE_LATITUDE
@@ -62,6 +62,7 @@ def geometries(column: pa.ChunkedArray, start: int = 0) -> Parsed:
 
 
 def _from_binary(cells: NDArray[Any], rows: NDArray[Any]) -> Parsed:
+    nesting.check_binary(cells, rows)
     parsed = _parsed(cells, shapely.from_wkb, lambda place: well_known.from_wkb(cells[place]), rows)
     return Parsed(parsed, _systems(shapely.get_srid(parsed), rows))
 
@@ -89,6 +90,7 @@ def _from_text(column: pa.ChunkedArray, rows: NDArray[Any]) -> Parsed:
         srids = pc.struct_field(pc.extract_regex(column, SRID), "srid").cast(pa.int64()).fill_null(0)
         systems, column = _systems(srids.to_numpy(), rows), pc.replace_substring_regex(column, SRID, "")
     cells = column.to_numpy()
+    nesting.check_text(cells, rows)
     return Parsed(_parsed(cells, shapely.from_wkt, lambda place: well_known.from_wkt(cells[place]), rows), systems)
 
 
@@ -158,12 +160,17 @@ def _unreadable(cell: Any, parse: Any, error: Exception, row: int) -> InputError
 
 
 def from_geoarrow(column: pa.ChunkedArray, encoding: str) -> Geometries:
-    """A column in one of GeoParquet's native encodings: nested lists of x, y and z structs."""
+    """A column in one of GeoArrow's native encodings: nested lists of coordinates, as structs or interleaved."""
     array, offsets = column.combine_chunks(), []
     for _ in range(NESTING[encoding]):
         offsets.append(array.offsets.to_numpy())
         array = array.values
-    axes = [array.field(axis).to_numpy(zero_copy_only=False) for axis in "xyz" if axis in array.type.names]
+    if pa.types.is_fixed_size_list(array.type):
+        width = array.type.list_size
+        values = array.values.to_numpy(zero_copy_only=False).reshape(-1, width)
+        axes = list(values.T[: 2 if array.type.value_field.name == "xym" else 3])
+    else:
+        axes = [array.field(axis).to_numpy(zero_copy_only=False) for axis in "xyz" if axis in array.type.names]
     kind = shapely.GeometryType[encoding.upper()]
     parsed = shapely.from_ragged_array(kind, np.column_stack(axes), offsets[::-1] or None)
     return np.where(column.is_null().to_numpy(), np.array(None), parsed)

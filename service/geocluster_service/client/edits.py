@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -43,14 +44,20 @@ def crs_name(crs: Any) -> str | None:
 
 
 def json_body(put: Any, delete: Any, patch: Any) -> bytes:
-    """`put` is records or GeoJSON features."""
-    records = listed_records(put)
+    """`put` is records or GeoJSON features, or one of them."""
+    records = [put] if isinstance(put, Mapping) else listed_records(put)
     parts = {"put": _json_list(records, "row")}
     if b"null" in bytes(parts["put"]):
         _refuse_hidden_nan(records)
     parts["delete"] = _json_list(listed_ids(delete, "delete"), "delete")
     parts["patch"] = _json_list([{"id": id_, "properties": given} for id_, given in listed_patches(patch)], "patch")
     return _encode(parts)
+
+
+def record_texts(records: list[Any]) -> list[bytes]:
+    """The JSON of each."""
+    _refuse_hidden_nan(records)
+    return [bytes(_json_item(record, row, "row")) for row, record in enumerate(records)]
 
 
 def arrow_body(table: Any) -> bytes:
