@@ -8,9 +8,9 @@ import msgspec
 
 
 def _first_of(given: Any) -> Any:
-    """The first entry of a flat collection that is not None. Anything else stands for itself."""
+    """The first entry of a flat collection that is not None, or a blank record. Anything else stands for itself."""
     is_flat = isinstance(given, list | tuple) or (getattr(given, "ndim", 0) == 1 and given.dtype == object)
-    return next((entry for entry in given if entry is not None), None) if is_flat else given
+    return next((entry for entry in given if entry is not None), {}) if is_flat and len(given) else given
 
 
 def are_geometries(given: Any) -> bool:

@@ -124,6 +124,7 @@ def test_null_and_empty_shapes_match_nothing(index):
         found = index.query([None, some, shapely.Polygon(), shapely.Point()])
         assert (found.rows[:, 0] >= 0).tolist() == [False, True, False, False]
     assert index.within(geopandas.GeoSeries([None, None]), 1e9).lists("rows") == [[], []]
+    assert index.query([None]).rows.tolist() == [[-1]]
     assert index.query(geopandas.GeoSeries([])).rows.shape == (0, 1)
     assert Index.build(Shapes.points(np.empty((0, 2)))).query(ASKED[:3], fields=["origin"]).rows.tolist() == [[-1]] * 3
 

@@ -36,7 +36,7 @@ def _way_out(pair: Pair, inside: Vector, outside: Vector) -> Vector:
 
 @routine
 def _within_rim(like: Probe, pair: Pair, shared: Vector) -> Meeting:
-    """The second is hollow, and `shared` is in both as solids. The first is nearest the rim at an end, or crosses it."""
+    """The second is hollow, and `shared` is in both as solids. The first crosses the rim, or is nearest at an end."""
     best = math.inf, shared
     for end in range(2):
         point = read(pair.first.geometry[pair.own], 3 * end, shared)
