@@ -17,6 +17,8 @@ from geocluster_core.shapes.vectors import Vector, add, dot, length, scale, subt
 
 # As shares of the pieces' span: the gap that counts as touching, and how near its two bounds must come.
 TOUCHING, SETTLED = 4e-15, 2e-14
+# At a tangent the gap only tends to zero. Under this share, pieces touch unless some direction is seen to part them.
+TANGENT = 1e-12
 # Round pieces take a few dozen steps. The search ends sooner if this many in a row gain nothing.
 MOST_STEPS, IDLE_STEPS, MOST_GROWTHS = 200, 4, 40
 
@@ -64,7 +66,7 @@ def _gap(pair: Pair, growth: float, margins: float, start: Vector, most: float) 
         corner, source = _corner(pair, growth, offset)
         span, reached = max(span, length(corner)), dot(corner, offset)
         room = max(room, (reached - margins * size) / dual_norm(offset, pair.metric))
-        if room > most or size - reached / size <= SETTLED * span:
+        if room > most + TOUCHING * span or size - reached / size <= SETTLED * span:
             best = offset, origin
             break
         face, offset, weights = nearest_face(corner, corners, used)
@@ -82,16 +84,16 @@ def between_convex(pair: Pair, like: Vector, most: float) -> Meeting:
     distance, origin = math.inf, like
     for _ in range(MOST_GROWTHS):
         gap = _gap(pair, growth, margins, start, most - growth)
-        if growth + gap.room > most:
+        size, noise = length(gap.offset), TOUCHING * gap.span
+        if gap.room > most - growth + noise:
             return math.inf, origin
-        size = length(gap.offset)
         origin = subtract(gap.origin, scale(gap.offset, radius / max(size, margins, 1e-300)))
-        if size - margins <= TOUCHING * gap.span:
+        if size - margins <= (noise if gap.room > noise else TANGENT * gap.span):
             return to_rank(growth, pair.metric), origin
         if pair.metric == L2:
             return (size - margins) ** 2 if margins else dot(gap.offset, gap.offset), origin
         distance = growth + (size - margins) * size / dual_norm(gap.offset, pair.metric)
-        if gap.room <= TOUCHING * gap.span:
+        if gap.room <= noise:
             break
         growth, start = growth + gap.room, gap.offset
     return distance, origin
