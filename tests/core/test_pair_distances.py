@@ -110,11 +110,23 @@ def test_scale_and_offset_cost_no_more_than_the_rounding_of_coordinates(size, ze
     assert assert_proven(queries, targets, metric, {"hollow": metric == "l2"}, size, zero).any()
 
 
+@pytest.mark.parametrize("kind", ["capsule", "cylinder"])
+def test_a_rod_that_is_nearly_centred_in_a_tube_is_nearest_on_the_side_that_it_leans_to(kind):
+    axis, shifts = (
+        np.array([2, 3, 6]) / 7,
+        np.random.default_rng(0).normal(size=(8, 3)) * np.logspace(-5, -2, 8)[:, None],
+    )
+    tube = {"type": kind, "a": -3 * axis, "b": 3 * axis, "radius": 1}
+    rods = [{"type": kind, "a": shift - 2 * axis, "b": shift + 2 * axis, "radius": 0.9} for shift in shifts]
+    expected = 0.1 - np.linalg.norm(np.cross(shifts, axis), axis=1)
+    np.testing.assert_allclose(measured(rods, [tube], hollow=True)[:, 0], expected, rtol=0, atol=1e-10)
+
+
 def test_a_solid_mesh_holds_what_is_in_its_body_and_not_what_is_in_its_hole():
-    torus = trimesh.creation.torus(4, 2, major_sections=6, minor_sections=4)
+    torus = trimesh.creation.torus(4, 2, major_sections=4, minor_sections=3)
     target = {"type": "mesh", "vertices": torus.vertices.tolist(), "faces": torus.faces.tolist()}
     random = np.random.default_rng(0)
-    for centre, held in (([3.8, 0, 0], True), ([0, 0, 0], False)):
+    for centre, held in (([3.6, 0, 0], True), ([0, 0, 0], False)):
         queries = [pair_scenes.record(kind, random, np.array(centre), 0.1) for kind in pair_scenes.kinds_in(3)]
         assert ((assert_proven(queries, [target], "l2", {"solid": True}) == 0) == held).all()
         assert measured(queries, [target]).min() > 0

@@ -52,22 +52,28 @@ def _crossing(pair: Pair, inside: Vector, outside: Vector) -> Vector:
 
 @kernel
 def _climb(pair: Pair, point: Vector, direction: Vector, shared: Vector) -> Meeting:
-    """Between outlines that are nearly parallel each step turns little, so steps double while they gain."""
-    best, tried, normal, stride = (math.inf, point), direction, direction, 0.5
+    """Between outlines that are nearly parallel each step turns little, so every other one is longer while that gains.
+
+    A long step overshoots wherever the outlines are not parallel. The plain step that follows takes that back.
+    """
+    best, tried, normal, stride, was_plain = (math.inf, point), direction, direction, 1.0, False
     for _ in range(MOST_STEPS):
         if not _is_held(pair, point):
             return 0.0, _crossing(pair, shared, point)
         away = offset_from(pair.second, pair.other, point, pair.metric)
-        if rank_of(away, pair.metric) < best[0]:
-            best, direction, stride = (rank_of(away, pair.metric), point), tried, 2 * stride
+        gained = rank_of(away, pair.metric) < best[0]
+        if gained:
+            best, direction = (rank_of(away, pair.metric), point), tried
             if pair.metric != L2:
                 away = offset_from(pair.second, pair.other, subtract(point, scale(away, 1 - JUST_INSIDE)), L2)
             normal = _unit(scale(away, -1.0))
-        elif stride > 1:
-            stride = max(stride / 4, 1.0)
-        else:
+        elif was_plain:
             break
-        tried = _unit(add(direction, scale(subtract(normal, direction), stride)))
+        if was_plain:
+            tried = _unit(add(direction, scale(subtract(normal, direction), stride)))
+        else:
+            tried, stride = normal, 3 * stride if gained else max(stride / 4, 2.0)
+        was_plain = not was_plain
         point = furthest(pair.first, pair.own, tried)
     return best
 
