@@ -126,3 +126,40 @@ def test_a_vertex_on_an_edge_is_within_a_centimetre_of_it():
     index = build([segment([0, 50], [2, 50]), segment([179, 10], [180, 10])], 4326, effort="quick")
     queries = [segment([0.7, 50], [0.7, 49]), segment([-180, 10], [-179, 10]), segment([0.3, 50], [0.3, 50])]
     assert index.within(queries, 0.01).lists("rows") == [[0], [1], [0]]
+
+
+def rounded(centre, size, random):
+    """A circle and a capsule."""
+    places = [away(centre, random.uniform(0, 360), size * random.random()) for _ in range(3)]
+    radii = size * random.uniform(0.05, 0.3, 2)
+    return [
+        {"type": "ball", "center": places[0], "radius": radii[0]},
+        {"type": "capsule", "a": places[1], "b": places[2], "radius": radii[1]},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("here", "there", "size", "edges"),
+    [
+        ((24.9, 60.2), (24.9, 60.2), 30, EDGES[0]),
+        ((180, -17), (-180, -17), 50_000, EDGES[1]),
+        ((10, 50), (32, 50), 300_000, EDGES[2]),
+        ((10, 50), (-100, 20), 1_000_000, EDGES[0]),
+    ],
+    ids=["a street", "the antimeridian", "where chords give way", "continents"],
+)
+def test_circles_and_capsules_are_their_spines_less_their_radii(here, there, size, edges):
+    random = np.random.default_rng(0)
+    circles, others = rounded(here, size, random), rounded(there, size, random) + around(there, size, random)
+    assert assert_measured(circles, others, edges).any()
+    assert assert_measured(others[2:], circles, edges).any()
+
+
+def test_a_circle_holds_and_is_held():
+    def circle(centre, radius):
+        return {"type": "ball", "center": centre, "radius": radius}
+
+    large = [circle([0, 89], 500_000), polygon([[longitude, 84] for longitude in (0, 120, -120)])]
+    small = [circle([170, 89], 1000), circle([20, 88], 0), segment([90, 89], [-90, 89.5])]
+    for queries, targets in ((small, large), (large, small)):
+        assert not assert_measured(queries, targets, ("geodesic", "geodesic")).any()
