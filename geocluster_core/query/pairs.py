@@ -76,4 +76,4 @@ def _once_each(rows: Ints, distances: Any, kept: Ints) -> Ints:
     low, high = np.sort(rows[kept], axis=1).T
     order = np.lexsort((high, distances[kept], low))
     firsts = np.unique(np.column_stack([low, high])[order], axis=0, return_index=True)[1]
-    return kept.take(order[np.sort(firsts)])
+    return np.asarray(kept[order[np.sort(firsts)]])

@@ -230,6 +230,14 @@ def test_pairs_of_hollow_shapes_are_between_outlines():
     assert len(Index.build(Shapes.points(np.empty((0, 2)))).pairs(1.0, match=["layer"])) == 0
 
 
+def test_hollow_circles_are_apart_when_nested_and_meet_where_they_cross():
+    circles = Shapes.balls([[0, 0], [1, 0.3], [9, 0], [9.5, 0]], [1, 1, 1, 2])
+    pairs = Index.build(circles, hollow=True, effort="quick").pairs(1.0, fields=["origin", "closest"])
+    assert pairs.rows.tolist() == [[0, 1], [2, 3]]
+    np.testing.assert_allclose(pairs.distances, [0, 0.5], atol=1e-12)
+    np.testing.assert_allclose(np.linalg.norm(pairs.origin - pairs.closest, axis=1), [0, 0.5], atol=1e-9)
+
+
 def cube(centre, size):
     box = trimesh.creation.box([size] * 3)
     return {"type": "mesh", "vertices": (box.vertices + centre).tolist(), "faces": box.faces.tolist()}

@@ -4,8 +4,7 @@ import io
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ from geocluster_core.io.gds.parse import Library
 from geocluster_core.runtime.arrays import Floats, Ints, objects, spread, starts_of
 from geocluster_core.shapes import checks, keeping
 from geocluster_core.shapes.crs import Crs
-from geocluster_core.shapes.groups.group import Block, Group
+from geocluster_core.shapes.groups.group import Group
 from geocluster_core.shapes.groups.paths import Paths
 from geocluster_core.shapes.groups.solids import Rectangles
 from geocluster_core.shapes.labels import Properties
@@ -69,7 +68,7 @@ def _polygons(vertices: Floats, sizes: Ints) -> ShapeSet:
     rows, starts, boxed = np.arange(len(sizes)), starts_of(sizes), are_rectangles(vertices, sizes)
     checks.finite(vertices, rows.repeat(sizes), "a coordinate")
     groups: list[Group] = [
-        Rectangles(np.sort(vertices[starts[boxed, None] + [0, 2]], axis=1), rows[boxed]),
+        Rectangles(np.sort(vertices[starts[boxed, None] + np.arange(0, 4, 2)], axis=1), rows[boxed]),
         _rings(vertices[spread(starts[~boxed], sizes[~boxed])], sizes[~boxed], rows[~boxed]),
     ]
     sources = keeping.of_paths(np.full(len(rows), CODES["polygon"]), vertices, sizes, rows)

@@ -5,14 +5,14 @@ import math
 from geocluster_core.runtime.jit import kernel, routine
 from geocluster_core.shapes.earth import earth_only, place_of
 from geocluster_core.shapes.fills import fill_holds, is_fill
-from geocluster_core.shapes.forms import Arcs, Mixed, Pieces, concavity, margin
+from geocluster_core.shapes.forms import Arcs, Mixed, Pieces, margin
 from geocluster_core.shapes.kinds import BOX, KINDS, POINT, SEGMENT
 from geocluster_core.shapes.kinds.segment import ends
 from geocluster_core.shapes.measure import Probe
 from geocluster_core.shapes.metrics import rank_of, to_norm
 from geocluster_core.shapes.pairs.caps import between_caps, moved
 from geocluster_core.shapes.pairs.convex import Pair, between_convex
-from geocluster_core.shapes.pairs.nested import furthest, offset_from, within_outline
+from geocluster_core.shapes.pairs.nested import between_overlapping, furthest, offset_from, within_outline
 from geocluster_core.shapes.pairs.segments import Meeting, between_segments
 from geocluster_core.shapes.vectors import Vector, larger, read, smaller, subtract, uniform, unit
 
@@ -47,43 +47,30 @@ def _between_boxes(pair: Pair, like: Vector) -> Meeting:
     return rank_of(gap, pair.metric), smaller(larger(least, low), high)
 
 
-@kernel
-def _between_solids(pair: Pair, like: Vector, reach: float) -> Meeting:
-    """Round pieces may be hollow. Either could then lie within the other, and only one way leaves a gap."""
-    first, own, second, other, metric = pair
-    solid = between_convex(pair, like, to_norm(reach, metric) * (1 + 1e-9))
-    if solid[0] > 0:
-        return solid
-    found = within_outline(pair, solid[1]) if concavity(second, other) == math.inf else solid
-    if found[0] > 0 or concavity(first, own) < math.inf:
-        return found
-    rank, point = within_outline(Pair(second, other, first, own, metric), solid[1])
-    return rank, subtract(point, offset_from(first, own, point, metric))
+@earth_only(planar=lambda like, pair, reach: _off_the_earth(like, pair, like.point, reach))
+def _between_outlines(like: Probe, pair: Pair, reach: float) -> Meeting:
+    return between_caps(like, pair)
 
 
 @kernel
-def _in_the_plane(pair: Pair, like: Vector, reach: float) -> Meeting:
+def _off_the_earth(like: Probe, pair: Pair, vector: Vector, reach: float) -> Meeting:
     first, own, second, other, metric = pair
     kinds = first.kinds[own], second.kinds[other]
     if kinds[0] == POINTS:
-        point = read(first.geometry[own], 0, like)
+        point = read(first.geometry[own], 0, vector)
         return rank_of(offset_from(second, other, point, metric), metric), point
     if kinds[1] == POINTS:
-        point = read(second.geometry[other], 0, like)
+        point = read(second.geometry[other], 0, vector)
         away = offset_from(first, own, point, metric)
         return rank_of(away, metric), subtract(point, away)
     if kinds[0] == kinds[1] == BOXES:
-        return _between_boxes(pair, like)
-    if len(like) == 2:  # noqa: SIM102, since only a test by itself is decided as it compiles.
+        return _between_boxes(pair, vector)
+    if len(vector) == 2:  # noqa: SIM102, since only a test by itself is decided as it compiles.
         if kinds[0] == kinds[1] == SEGMENTS:
-            (a, b), (c, d) = ends(first.geometry[own], like), ends(second.geometry[other], like)
+            (a, b), (c, d) = ends(first.geometry[own], vector), ends(second.geometry[other], vector)
             return between_segments(a, b, c, d, metric)
-    return _between_solids(pair, like, reach)
-
-
-@earth_only(planar=lambda like, pair, reach: _in_the_plane(pair, like.point, reach))
-def _between_outlines(like: Probe, pair: Pair, reach: float) -> Meeting:
-    return between_caps(like, pair)
+    solid = between_convex(pair, vector, to_norm(reach, metric) * (1 + 1e-9))
+    return solid if solid[0] > 0 else between_overlapping(like, pair, solid[1], within_outline)
 
 
 @routine

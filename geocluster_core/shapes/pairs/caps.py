@@ -4,13 +4,13 @@ import math
 
 from geocluster_core.runtime.jit import kernel, routine
 from geocluster_core.shapes.earth import arc_over, toward
-from geocluster_core.shapes.forms import Pieces, concavity, margin
+from geocluster_core.shapes.forms import Pieces, margin
 from geocluster_core.shapes.groups.globe import TOLERANCE
 from geocluster_core.shapes.kinds import arc
 from geocluster_core.shapes.measure import Probe, probe_in, rank
 from geocluster_core.shapes.pairs.arcs import between_spines
-from geocluster_core.shapes.pairs.convex import Pair
-from geocluster_core.shapes.pairs.nested import HALVINGS, is_held, offset_from
+from geocluster_core.shapes.pairs.convex import Pair, swapped
+from geocluster_core.shapes.pairs.nested import HALVINGS, between_overlapping, is_held
 from geocluster_core.shapes.pairs.segments import Meeting, nearer
 from geocluster_core.shapes.vectors import Vector, length, read, subtract
 
@@ -51,18 +51,12 @@ def _within_rim(like: Probe, pair: Pair, shared: Vector) -> Meeting:
 
 @kernel
 def between_caps(like: Probe, pair: Pair) -> Meeting:
-    first, own, second, other, metric = pair
-    (chord, start, goal), back = (
-        between_spines(first.geometry[own], second.geometry[other]),
-        Pair(second, other, first, own, metric),
-    )
+    first, own, second, other, _ = pair
+    chord, start, goal = between_spines(first.geometry[own], second.geometry[other])
     if margin(first, own) + margin(second, other) == 0:
         return chord * chord, start
-    origin = goal if chord == 0 or is_held(back, goal) else moved(start, goal, margin(first, own))
-    if origin != goal and not is_held(pair, origin):
-        return _rank_from(like, second, other, origin), origin
-    found = _within_rim(like, pair, origin) if concavity(second, other) == math.inf else (0.0, origin)
-    if found[0] > 0 or concavity(first, own) < math.inf:
-        return found
-    depth, point = _within_rim(like, back, origin)
-    return depth, subtract(point, offset_from(first, own, point, metric))
+    covers = chord == 0 or is_held(swapped(pair), goal)
+    origin = goal if covers else moved(start, goal, margin(first, own))
+    if covers or is_held(pair, origin):
+        return between_overlapping(like, pair, origin, _within_rim)
+    return _rank_from(like, second, other, origin), origin

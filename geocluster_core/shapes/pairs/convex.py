@@ -40,6 +40,11 @@ class Gap(NamedTuple):
     span: float
 
 
+@kernel
+def swapped(pair: Pair) -> Pair:
+    return Pair(pair.second, pair.other, pair.first, pair.own, pair.metric)
+
+
 @routine
 def extreme_of(pieces: Pieces, piece: int, direction: Vector) -> Vector:
     return extreme(pieces, piece, direction)

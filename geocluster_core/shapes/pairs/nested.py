@@ -5,18 +5,20 @@ repeated from each side, edge and corner of a cube, which between them reach eve
 """
 
 import math
+from collections.abc import Callable
 
 from geocluster_core.runtime.jit import kernel, routine
-from geocluster_core.shapes.forms import Pieces, holds, margin, offset
+from geocluster_core.shapes.forms import Pieces, concavity, holds, margin, offset
 from geocluster_core.shapes.kinds import KINDS, TRIANGLE
 from geocluster_core.shapes.kinds.contact import face_count, face_of
+from geocluster_core.shapes.measure import Probe
 from geocluster_core.shapes.metrics import L2, LINF, rank_of
-from geocluster_core.shapes.pairs.convex import Pair, extreme_of
+from geocluster_core.shapes.pairs.convex import Pair, extreme_of, swapped
 from geocluster_core.shapes.pairs.segments import Meeting, nearer
 from geocluster_core.shapes.vectors import Vector, add, length, read, scale, subtract
 
 TRIANGULAR = KINDS.index(TRIANGLE)
-MOST_STEPS, HALVINGS = 100, 60
+MOST_STEPS, HALVINGS, CROSSING_STEPS = 100, 60, 300
 # Under L1 and L∞, a normal is taken this share of the way back from the outline.
 JUST_INSIDE = 1e-5
 
@@ -79,7 +81,7 @@ def _climb(pair: Pair, point: Vector, direction: Vector, shared: Vector) -> Meet
 
 
 @routine
-def within_outline(pair: Pair, shared: Vector) -> Meeting:
+def within_outline(like: Probe, pair: Pair, shared: Vector) -> Meeting:
     """The second piece is hollow, and `shared` is in both if they are taken as solid."""
     best, is_triangle = (math.inf, shared), pair.first.kinds[pair.own] == TRIANGULAR
     for start in range(3 if is_triangle else face_count(shared)):
@@ -92,3 +94,22 @@ def within_outline(pair: Pair, shared: Vector) -> Meeting:
         if best[0] == 0:
             break
     return best
+
+
+@kernel
+def between_overlapping(like: Probe, pair: Pair, shared: Vector, within: Callable[..., Meeting]) -> Meeting:
+    """Either may be hollow, and the other lie `within` it. `shared` is in both if they are taken as solid."""
+    first, own, second, other, metric = pair
+    is_hollow = concavity(second, other) == math.inf
+    found = within(like, pair, shared) if is_hollow else (0.0, shared)
+    if found[0] > 0 or concavity(first, own) < math.inf:
+        return found
+    rank, point = within(like, swapped(pair), shared)
+    origin = subtract(point, offset_from(first, own, point, metric))
+    # Going from one outline to the other in turn leads to where they cross.
+    for _ in range(CROSSING_STEPS if is_hollow and rank == 0 else 0):
+        point = subtract(origin, offset_from(second, other, origin, L2))
+        origin, before = subtract(point, offset_from(first, own, point, L2)), origin
+        if origin == before:
+            break
+    return rank, origin
