@@ -13,13 +13,12 @@ from geocluster_core.search.ties import INTERIOR, PIECE_BITS
 
 def list_holders(driver: Driver, plan: Plan, batch: Batch, allowed: PieceFilter) -> Lists:
     """A list for each shape. In place of a part, a hit says which of the shape's members is held."""
-    types, spans = driver.library, batch.shapes.spans
-    sizes, shapes = spans[:, 1] - spans[:, 0], driver.numbers(len(spans), types.int64)
-    stops = sizes.cumsum(0)
+    types, (starts, sizes) = driver.library, batch.shapes.member_spans()
+    shapes, stops = driver.numbers(len(sizes), types.int64), sizes.cumsum(0)
     numbers = driver.numbers(int(sizes.sum()), types.int64)
     owners = types.searchsorted(stops, numbers, side="right")
     places = numbers - (stops - sizes)[owners]
-    anchors = batch.shapes.anchors[spans[owners, 0] + places]
+    anchors = batch.shapes.anchors[starts[owners] + places]
     each = driver.batch(anchors, plan.settings, driver.outputs((len(anchors), 0), hits=True), batch.deadline)
     blocks = list(list_containers(driver, plan, each, for_points(allowed, owners)))
     offsets, found = joined(driver, each, blocks, hits=True, finishes=False)
@@ -34,5 +33,5 @@ def place_held(batch: Batch, owners: Array, places: Array) -> None:
     """For a batch of matches: give those that `list_holders` found the point that is held."""
     hits = batch.hits[:, 0]
     inside = (batch.rows[:, 0] >= 0) & (hits >= INTERIOR)
-    members = batch.shapes.spans[owners[inside], 0] + (hits[inside] - INTERIOR >> PIECE_BITS)
+    members = batch.shapes.member_spans()[0][owners[inside]] + (hits[inside] - INTERIOR >> PIECE_BITS)
     places[inside] = batch.shapes.anchors[members]

@@ -33,8 +33,8 @@ class SelfJoin:
         parts = [Part(None, _block_of(tree.pieces), 0) for tree in contents.forest.trees]
         askers, places = preparer.askers(table_of(parts, report.hollow, report.axes), stored, plan)
 
-        allowed, (starts, stops) = filters.for_all(plan.where), askers.spans.T
-        own = np.flatnonzero((starts < stops) & (flags_of(allowed.rows, 0, stored) if len(allowed.rows) else True))
+        allowed, (starts, sizes) = filters.for_all(plan.where), askers.member_spans()
+        own = np.flatnonzero((sizes > 0) & (flags_of(allowed.rows, 0, stored) if len(allowed.rows) else True))
         a_piece = askers.members[starts[own]]
         if options.match:
             allowed = filters.groups(options.match)._replace(rows=allowed.rows)

@@ -43,7 +43,7 @@ class Request:
     @property
     def pieces(self) -> int:
         """How many pieces ask. A point is one."""
-        return len(self) if self.shapes is None else int((self.shapes.spans[:, 1] - self.shapes.spans[:, 0]).sum())
+        return len(self) if self.shapes is None else int(self.shapes.member_spans()[1].sum())
 
     @property
     def is_uniform(self) -> bool:

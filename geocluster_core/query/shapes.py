@@ -38,9 +38,9 @@ def table_of(parts: Sequence[Part], hollow: bool, axes: int) -> Pieces:
 def joined_shapes(each: Sequence[Askers], dimensions: int) -> Askers:
     *firsts, count = accumulate((len(askers.spans) for askers in each), initial=0)
     parts, axes = [], each[0].hulls.shape[1] // 2
-    for (pieces, members, _, _, spans, _), first in zip(each, firsts, strict=True):
-        sizes = spans[:, 1] - spans[:, 0]
-        chosen, rows = members[spread(spans[:, 0], sizes)], np.arange(len(sizes)).repeat(sizes)
+    for askers, first in zip(each, firsts, strict=True):
+        pieces, (starts, sizes) = askers.pieces, askers.member_spans()
+        chosen, rows = askers.members[spread(starts, sizes)], np.arange(len(sizes)).repeat(sizes)
         parts.append(Part(None, block_of(pieces, chosen, rows, ends_of_records(pieces)), first))
     table = table_of([part for part in parts if len(part.block.rows)], False, axes)
     askers = askers_of(table, count, dimensions, axes > dimensions)[0]

@@ -190,6 +190,12 @@ def write_lanes(context: Any, array: Any, start: Any, value: Any) -> Any:
     return (types.void(array, types.intp, value), emit) if _holds_lanes(array) else None
 
 
+@_or_lanes(lambda array, start, like: read_lanes(array, start))
+def read_from(array: Any, start: int, like: Any) -> Any:
+    """As many numbers from a place in an array as `like` has lanes."""
+    return array[unsigned(start)]
+
+
 @_or_lanes(lambda table, at: read_lanes(table, at * LANES), lambda table, _: table.ndim == 2)
 def load(table: Any, at: int) -> Any:
     """An entry of working memory. That has one axis for lone numbers, and for lanes the shape (entries, LANES)."""

@@ -1,8 +1,8 @@
 """The collector for a few nearest shapes, which keeps them in order.
 
 A *collector* is what a search does with the pieces in reach. Its `offer` takes one, and returns the reach that is
-left. Its `rank_held` tells how near a shape is already known to be. The search of a forest's next tree resumes from
-a collector's entries, so collecting is also merging.
+left. Its `rank_held` tells how near a shape is already known to be, and `would_take`, which has no lanes, whether an
+entry could change anything. The search of a forest's next tree resumes from a collector's entries, so collecting is also merging.
 """
 
 import math
@@ -44,9 +44,16 @@ class Kept(NamedTuple):
             rank = select(load(self.rows, at) == row, load(self.ranks, at), rank)
         return rank
 
+    def would_take(self, count: int, entry: Entry) -> bool:
+        for at in range(count):
+            if self.rows[unsigned(at)] == entry[0]:
+                return not improves(entry_at(self, at), entry)
+        return count < len(self.rows) or beats(entry, entry_at(self, count - 1))
+
 
 offer: Callable[[Any, Held, Entry, bool], Held] = method("offer")
 rank_held: Callable[[Any, int, int, bool], float] = method("rank_held")
+would_take: Callable[[Any, int, Entry], bool] = method("would_take")
 
 
 @kernel

@@ -10,7 +10,7 @@ from geocluster_core.search.batch import Batch
 from geocluster_core.search.collect import room_for
 from geocluster_core.search.driver import SEARCHES, STEPS, Search
 from geocluster_core.search.lists import Copy, copy_list
-from geocluster_core.search.packets import TIMED_POINTS, fetch_point, lone_memory
+from geocluster_core.search.packets import TIMED_POINTS, fetch_members, fetch_point, lone_memory
 
 # Memory is fetched this many points ahead.
 LOOKAHEAD = 8
@@ -41,6 +41,7 @@ def loop_of(search: Search) -> Search:
             if (turn + 1) % TIMED_POINTS == 0 and is_overdue(batch.deadline):
                 break
             fetch(batch, more, signed(points[min(turn + LOOKAHEAD, len(points) - 1)]))
+            fetch_members(batch, signed(points[min(turn + LOOKAHEAD // 4, len(points) - 1)]))
             search(where, batch, more, signed(point), memory)
 
     return drive

@@ -72,6 +72,21 @@ def _packet_at(tree: Tree, keys: Ints, first: int, most: int) -> int:
     return size
 
 
+def _fetch_first_run(batch: Batch, shape: int) -> None:
+    askers, run = batch.shapes, batch.shapes.spans[unsigned(shape), 0]
+    first = askers.runs[unsigned(run)]
+    prefetch(askers.run_hulls, run)
+    prefetch(askers.roles, first)
+    for column in askers.corners:
+        prefetch(column, first)
+        prefetch(column, first + LANES - 1)
+
+
+@for_shapes(_fetch_first_run)
+def fetch_members(batch: Batch, point: int) -> None:
+    """Start to load a shape's pieces."""
+
+
 @kernel
 def fetch_point(batch: Batch, point: int) -> None:
     """Start to load a point, and the places of its answer."""
@@ -93,6 +108,7 @@ def _members(batch: Batch, order: Ints, first: int, size: int) -> Any:
     """A packet's points. Spare lanes repeat the last."""
     for soon in range(first + 2 * LANES, min(first + 2 * LANES + size, len(order))):
         fetch_point(batch, signed(order[unsigned(soon)]))
+        fetch_members(batch, signed(order[unsigned(soon)]))
     return order[first + min(_lines(batch), size - 1)]
 
 

@@ -23,6 +23,7 @@ from geocluster_core.search.collect import (
     rank_held,
     resume,
     set_entry,
+    would_take,
 )
 from geocluster_core.search.filter import PieceFilter
 from geocluster_core.search.lists import Lists
@@ -67,6 +68,9 @@ class Pile(NamedTuple):
     def rank_held(self, count: int, row: int, wanted: bool) -> float:
         found = rank_held(self.first, count, row, wanted)
         return found if count < FEW and not self.k else min(found, each_lane(_recall, wanted, (self, row), math.inf))
+
+    def would_take(self, count: int, entry: Entry) -> bool:
+        return count == FEW or would_take(self.first, count, entry)
 
 
 @kernel

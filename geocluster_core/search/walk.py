@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from geocluster_core.runtime.arrays import Floats
 from geocluster_core.runtime.deadline import is_overdue
 from geocluster_core.runtime.jit import kernel, signed, unsigned
-from geocluster_core.runtime.lanes import any_of, least_of, load, select, store
-from geocluster_core.search.batch import LENIENCY, Batch, cutoff_at, first_reach, narrowing
-from geocluster_core.search.collect import Held, offer, rank_held
+from geocluster_core.runtime.lanes import all_of, any_of, least_of, load, select, store
+from geocluster_core.search.batch import LENIENCY, Batch, cutoff_at, first_reach, for_shapes, narrowing
+from geocluster_core.search.collect import NO_LIMIT, Held, offer, rank_held, would_take
 from geocluster_core.search.course import keeps_course
 from geocluster_core.search.filter import PieceFilter, admits, admits_any, skips
 from geocluster_core.search.memory import Memory
@@ -105,13 +105,37 @@ def offer_piece(tree: Tree, piece: int, found: float, collector: Any, held: Held
     return offer(collector, held, entry, pieces.one_each)
 
 
+@for_shapes(lambda batch, collector, count, row, hit: _could_win(batch, collector, count, row, hit))
+def _may_matter(batch: Batch, collector: Any, count: int, row: int, hit: int) -> bool:
+    """Of a piece that could at best tie at zero. Shapes touch so many others that most are not worth measuring."""
+    return True
+
+
+@kernel
+def _could_win(batch: Batch, collector: Any, count: int, row: int, hit: int) -> bool:
+    """Unless hits are wanted, no piece of a shape is better than another."""
+    return would_take(collector, count, (row, 0.0, hit if len(batch.hits) else NO_LIMIT))
+
+
 @kernel
 def _scan(
-    tree: Tree, asker: Asker, slot: int, wanted: bool, ceiling: float, collector: Any, held: Held, measure: Measure
+    tree: Tree,
+    batch: Batch,
+    asker: Asker,
+    slot: int,
+    wanted: bool,
+    ceiling: float,
+    collector: Any,
+    held: Held,
+    measure: Measure,
 ) -> Held:
     """Offer a collector the pieces of a leaf that are in reach, and not above `ceiling`."""
     for piece in range(signed(tree.branches[unsigned(slot), START]), tree.branches[unsigned(slot), STOP]):
-        reach = min(held[1], ceiling)
+        reach, row = min(held[1], ceiling), signed(tree.pieces.rows[unsigned(piece)])
+        if all_of(reach == 0) and not _may_matter(
+            batch, collector, held[0], row, hit_of(tree.pieces, piece, tree.first_piece)
+        ):
+            continue
         found = rank_if_admitted(tree, asker, piece, wanted, reach, measure)
         near = found <= reach
         if any_of(near):
@@ -148,10 +172,12 @@ def walk(
             # All its pieces are of one shape, which may be known to be nearer already.
             ceiling = select(skips(allowed, point, row), -1.0, rank_held(collector, held[0], row, wanted))
             wanted &= (bound <= ceiling * LENIENCY) & _concerns(asker, row)
+            if all_of(min(held[1], ceiling) == 0):
+                wanted &= _may_matter(batch, collector, held[0], row, 0)
         if not (any_of(wanted) and admits_any(tree, allowed, point, slot)):
             node = LEAF
         elif node == LEAF:
-            held = _scan(tree, asker, slot, wanted, ceiling, collector, held, measure)
+            held = _scan(tree, batch, asker, slot, wanted, ceiling, collector, held, measure)
             cutoff, allowance = cutoff_at(held[1], first, share), allowance - 1
             if allowance & (TIMED_LEAVES - 1) == 0 and is_overdue(batch.deadline):
                 return held

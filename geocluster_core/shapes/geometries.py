@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geocluster_core.errors import InputError
-from geocluster_core.runtime.arrays import Flags, Ints
+from geocluster_core.runtime.arrays import Flags, Floats, Ints, starts_of
 from geocluster_core.shapes import checks, keeping
 from geocluster_core.shapes.groups.group import Globe
 from geocluster_core.shapes.groups.paths import NO_POLYGON, Paths
@@ -14,8 +14,11 @@ from geocluster_core.shapes.sources import CODES, Sources
 
 Geometries = NDArray[Any]
 
-# The record type for each of shapely's simple types: Point, LineString, LinearRing and Polygon.
-SIMPLE_CODES = np.array([CODES[name] for name in ("point", "polyline", "polyline", "polygon")], np.uint8)
+# The record type of one path, by shapely's number for a geometry's type. Then the numbers of Polygon and MultiPolygon.
+SIMPLE_CODES = np.array(
+    [CODES[name] for name in ("point", "polyline", "polyline", "polygon", "point", "polyline", "polygon")], np.uint8
+)
+AREAS = (3, 6)
 
 
 def as_array(geometries: Any) -> Geometries:
@@ -30,48 +33,57 @@ def as_array(geometries: Any) -> Geometries:
     return array
 
 
-def simple_parts(geometries: Geometries) -> tuple[Geometries, Ints]:
-    """The points, lines and polygons in geometries, in order, and which geometry each came from."""
+def _are_single_rings(vertices: Floats, sizes: Ints) -> Flags:
+    """Of some geometries that each start with a ring: whether that first closes at the geometry's end."""
+    firsts, flat = starts_of(sizes), np.ascontiguousarray(vertices[:, :2]).view(np.complex128)[:, 0]
+    return np.asarray(np.add.reduceat(flat == flat[firsts].repeat(sizes), firsts) == 2) & (
+        flat[firsts] == flat[firsts + sizes - 1]
+    )
+
+
+def _paths_in(geometries: Geometries, types: Ints, sizes: Ints, single: Flags) -> tuple[Ints, Ints, Ints, Ints]:
+    """For each point, line or polygon: its geometry and its simple type. For each line or ring: its part and its size.
+
+    Taking a geometry apart copies it, so those that are known to be a `single` path are left alone.
+    """
     import shapely
 
-    sources = np.flatnonzero(shapely.get_num_coordinates(geometries))
-    parts = geometries[sources]
-    while (several := shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
-        # Taking a geometry apart copies it, so the others are left alone.
+    parts, sources = geometries, np.arange(len(geometries))
+    while (several := (types >= shapely.GeometryType.MULTIPOINT) & ~single).any():
         members, parents = shapely.get_parts(parts[several], return_index=True)
         drawn, counts = ~shapely.is_empty(members), np.ones(len(parts), np.int64)
         counts[several] = np.bincount(parents[drawn], minlength=np.count_nonzero(several))
-        parts, sources = parts.repeat(counts), sources.repeat(counts)
-        parts[several.repeat(counts)] = members[drawn]
-    return parts, sources
-
-
-def _paths_in(parts: Geometries, solid: Flags) -> tuple[Ints, Ints]:
-    """The part that each line or ring is of, and its number of vertices."""
-    import shapely
-
-    counts = np.ones(len(parts), np.int64)
-    counts[solid] += shapely.get_num_interior_rings(parts[solid])
+        parts, sources, types, sizes, single = (
+            column.repeat(counts) for column in (parts, sources, types, sizes, single)
+        )
+        new, members = several.repeat(counts), members[drawn]
+        parts[new], types[new], sizes[new] = members, shapely.get_type_id(members), shapely.get_num_coordinates(members)
+    holed, counts = (types == shapely.GeometryType.POLYGON) & ~single, np.ones(len(parts), np.int64)
+    counts[holed] += shapely.get_num_interior_rings(parts[holed])
     owners, holed = np.arange(len(parts)).repeat(counts), counts > 1
-    sizes = shapely.get_num_coordinates(parts).astype(np.int64)[owners]
+    sizes = sizes[owners]
     sizes[holed[owners]] = shapely.get_num_coordinates(shapely.get_rings(parts[holed]))
-    return owners[sizes > 0], sizes[sizes > 0]
+    return sources, SIMPLE_CODES[types], owners[sizes > 0], sizes[sizes > 0]
 
 
 def to_paths(geometries: Geometries, globe: Globe | None, drop_z: bool) -> tuple[Paths, Sources]:
     import shapely
 
-    parts, rows = simple_parts(geometries)
-    raised = shapely.has_z(parts) & (not drop_z and globe is None)
+    sizes = shapely.get_num_coordinates(geometries).astype(np.int64)
+    rows = np.flatnonzero(sizes)
+    present, sizes = geometries[rows], sizes[rows]
+    raised = shapely.has_z(present) & (not drop_z and globe is None)
     if raised.any():
         checks.refuse(~raised, rows, "has no Z, but other shapes do; pass `drop_z=True` to ignore heights")
-
-    types = shapely.get_type_id(parts)
-    solid = types == shapely.GeometryType.POLYGON
-    (owners, sizes), vertices = _paths_in(parts, solid), shapely.get_coordinates(parts, include_z=bool(raised.any()))
+    vertices, types = shapely.get_coordinates(present, include_z=bool(raised.any())), shapely.get_type_id(present)
+    collections, single = np.zeros(len(geometries), bool), np.isin(types, AREAS)
+    collections[rows] = types >= shapely.GeometryType.MULTIPOINT
+    if single.any():
+        single &= _are_single_rings(vertices, sizes)
+    sources, codes, owners, sizes = _paths_in(present, types, sizes, single)
+    rows, solid = rows[sources], codes == CODES["polygon"]
     drawn = Paths.of(vertices, sizes, rows[owners], np.where(solid[owners], owners, NO_POLYGON), globe)
-    collections = shapely.get_type_id(geometries) >= shapely.GeometryType.MULTIPOINT
-    if not (globe or types.any() or collections.any()):
+    if not (globe or types.any()):
         return drawn, Sources.not_kept(len(geometries))
-    simple = keeping.of_paths(SIMPLE_CODES[types], vertices, sizes, owners)
+    simple = keeping.of_paths(codes, vertices, sizes, owners)
     return drawn, keeping.by_row(simple, rows, collections, drawn.dimensions, globe is not None)

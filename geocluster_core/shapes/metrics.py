@@ -8,7 +8,7 @@ import math
 
 from geocluster_core.runtime.jit import kernel
 from geocluster_core.runtime.lanes import select
-from geocluster_core.shapes.vectors import Vector, absolute, add, dot, either, largest, length, scale, total, unit
+from geocluster_core.shapes.vectors import Vector, absolute, add, dot, either, largest, scale, total, unit
 
 L2, L1, LINF = range(3)
 METRICS = {"l2": L2, "l1": L1, "linf": LINF}
@@ -37,9 +37,14 @@ def norm_of(offset: Vector, metric: int) -> float:
 
 
 @kernel
+def dual_of(metric: int) -> int:
+    return L2 if metric == L2 else L1 + LINF - metric
+
+
+@kernel
 def dual_norm(slope: Vector, metric: int) -> float:
     """The most that `slope · x` grows over a step of length one."""
-    return length(slope) if metric == L2 else rank_of(slope, L1 if metric == LINF else LINF)
+    return norm_of(slope, dual_of(metric))
 
 
 @kernel

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geocluster_core.runtime.arrays import Floats, Ints
-from geocluster_core.runtime.jit import allocating, compiled, kernel
+from geocluster_core.runtime.jit import allocating, compiled, kernel, unsigned
 from geocluster_core.shapes.groups.group import Block
 from geocluster_core.shapes.kinds import CELL, cell
 
@@ -44,8 +44,9 @@ class Cell(NamedTuple):
 
 def cells(rings: Rings, within: Box = EVERYWHERE) -> Block:
     shells = np.flatnonzero(rings.shells)
-    ends = np.concatenate([[0], rings.sizes.cumsum()])
-    boxes, polygons, starts, records = _cut_each(rings.vertices, ends, np.append(shells, len(rings.sizes)), within)
+    boxes, polygons, starts, records = _cut_each(
+        rings.vertices, rings.sizes, np.append(shells, len(rings.sizes)), within
+    )
     return Block(
         CELL, boxes.reshape(-1, cell.WIDTH), rings.rows[shells[polygons]], parts=-1, along=starts, rings=records
     )
@@ -131,40 +132,54 @@ def _box_around(shell: Floats, within: Box) -> Box:
     return max(left, within[0]), max(bottom, within[1]), min(right, within[2]), min(top, within[3])
 
 
-@compiled
-def _cut_each(vertices: Floats, ends: Ints, shells: Ints, within: Box) -> tuple[Floats, Ints, Floats, Floats]:
-    """For each cell: its box, its polygon and where its record starts. Then the records."""
-    boxes, polygons, starts, records = [0.0][:0], [0][:0], [0.0][:0], [0.0][:0]
-    for polygon in range(len(shells) - 1):
-        own = ends[shells[polygon] : shells[polygon + 1] + 1]
-        box = _box_around(vertices[own[0] : own[1]], within)
-        if box[0] > box[2] or box[1] > box[3]:
-            continue
-        waiting = [_narrowed(Cell(box, vertices[own[0] : own[-1]], own[1:] - own[:-1]), box)]
-        while waiting:
-            whole = waiting.pop()
-            if len(whole.vertices) > MOST_VERTICES:
-                axis = int(whole.box[3] - whole.box[1] > whole.box[2] - whole.box[0])
-                halves = _halves(whole, axis)
-                halves = halves if _is_worthwhile(whole, halves) else _halves(whole, 1 - axis)
-                if _is_worthwhile(whole, halves):
-                    waiting.append(halves[0])
-                    waiting.append(halves[1])
-                    continue
-            if len(whole.sizes):
-                for corner in whole.box:
-                    boxes.append(corner)
-                polygons.append(polygon)
-                starts.append(float(len(records)))
-                _append_record(records, whole)
-    return np.array(boxes), np.array(polygons), np.array(starts), np.array(records)
-
-
 @allocating
-def _append_record(records: list[float], whole: Cell) -> None:
-    first = 0
-    for ring, size in enumerate(whole.sizes):
-        records.append(cell.header_of(size, whole.vertices.shape[1] > 2, ring + 1 < len(whole.sizes)))
-        for value in whole.vertices[first : first + size].flat:
-            records.append(float(value))
-        first += size
+def _cut(polygon: Cell) -> list[Cell]:
+    done, waiting = [polygon][:0], [_narrowed(polygon, polygon.box)]
+    while waiting:
+        whole = waiting.pop()
+        if len(whole.vertices) > MOST_VERTICES:
+            axis = int(whole.box[3] - whole.box[1] > whole.box[2] - whole.box[0])
+            halves = _halves(whole, axis)
+            halves = halves if _is_worthwhile(whole, halves) else _halves(whole, 1 - axis)
+            if _is_worthwhile(whole, halves):
+                waiting.append(halves[0])
+                waiting.append(halves[1])
+                continue
+        if len(whole.sizes):
+            done.append(whole)
+    return done
+
+
+@kernel
+def _write_record(records: Floats, at: int, vertices: Floats, sizes: Ints) -> int:
+    """Returns where it ends."""
+    first, width = 0, vertices.shape[1]
+    for ring, size in enumerate(sizes):
+        records[at] = cell.header_of(size, width > 2, ring + 1 < len(sizes))
+        for vertex in range(size):
+            for column in range(width):
+                records[unsigned(at + 1 + vertex * width + column)] = vertices[unsigned(first + vertex), column]
+        first, at = first + size, at + 1 + size * width
+    return at
+
+
+@compiled
+def _cut_each(vertices: Floats, sizes: Ints, shells: Ints, within: Box) -> tuple[Floats, Ints, Floats, Floats]:
+    """For each cell: its box, its polygon and where its record starts. Then the records."""
+    boxes, polygons, starts = [0.0][:0], [0][:0], [0.0][:0]
+    records, used, stop = np.empty(vertices.size + len(sizes)), 0, 0
+    for polygon in range(len(shells) - 1):
+        rings, first = sizes[shells[polygon] : shells[polygon + 1]], stop
+        stop += rings.sum()
+        whole = Cell(_box_around(vertices[first : first + rings[0]], within), vertices[first:stop], rings)
+        if whole.box[0] > whole.box[2] or whole.box[1] > whole.box[3]:
+            continue
+        for each in _cut(whole) if stop - first > MOST_VERTICES else [whole]:
+            if used + each.vertices.size + len(each.sizes) > len(records):
+                records = np.concatenate((records, np.empty(len(records) // 2 + each.vertices.size + len(each.sizes))))
+            for corner in each.box:
+                boxes.append(corner)
+            polygons.append(polygon)
+            starts.append(float(used))
+            used = _write_record(records, used, each.vertices, each.sizes)
+    return np.array(boxes), np.array(polygons), np.array(starts), records[:used]

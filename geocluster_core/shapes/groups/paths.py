@@ -8,13 +8,14 @@ from typing import Self
 import numpy as np
 
 from geocluster_core.runtime.arrays import Flags, Floats, Ints, places_in_runs
-from geocluster_core.runtime.jit import compiled
+from geocluster_core.runtime.jit import compiled, unsigned
 from geocluster_core.shapes import checks
 from geocluster_core.shapes.earth import points_at
 from geocluster_core.shapes.groups import globe
 from geocluster_core.shapes.groups.group import Block, Globe
 from geocluster_core.shapes.groups.interiors import Rings, cells
 from geocluster_core.shapes.kinds import ARC, POINT, SEGMENT, arc
+from geocluster_core.shapes.vectors import Vector, length, read, subtract
 
 NO_POLYGON = -1
 
@@ -64,7 +65,9 @@ class Paths:
         if self.globe.edges is None and not self.globe.system.mercator and self._has_edges:
             paths, _, starts, stops = self._edges()
             checks.refuse(
-                globe.goes_the_long_way(starts, stops, self.polygons[paths] != NO_POLYGON),
+                globe.goes_the_long_way(
+                    self.vertices[starts], self.vertices[stops], self.polygons[paths] != NO_POLYGON
+                ),
                 self.rows[paths],
                 'an edge spans more than 180 degrees of longitude; pass `edges="geodesic"` to cross the '
                 'antimeridian, or `edges="linear"` to go the long way',
@@ -78,28 +81,28 @@ class Paths:
     def _has_edges(self) -> bool:
         return len(self.vertices) > len(self.sizes)
 
-    def _edges(self) -> tuple[Ints, Ints, Floats, Floats]:
-        columns = (np.require(column, np.int64, ["C", "W"]) for column in (self.sizes, self.rows))
-        return _edges_of(np.require(self.vertices, np.float64, ["C", "W"]), *columns)
+    def _edges(self) -> tuple[Ints, Ints, Ints, Ints]:
+        return _edges_of(*(np.require(column, np.int64, ["C", "W"]) for column in (self.sizes, self.rows)))
 
     def blocks(self, hollow: bool) -> Iterator[Block]:
         if not self._has_edges and self.polygons.max(initial=NO_POLYGON) == NO_POLYGON:
             yield self._points()
             return
-        paths, parts, starts, stops = self._edges()
+        (paths, parts, starts, stops), places = self._edges(), self.vertices
         if self.globe:
-            arcs = globe.follow(starts, stops, self.globe)
-            paths, parts, starts, stops = paths[arcs.edges], parts[arcs.edges], arcs.starts, arcs.stops
-            yield self._outline(paths, parts, points_at(starts), points_at(stops), arcs.bulges)
+            arcs = globe.follow(places.take(starts, axis=0), places.take(stops, axis=0), self.globe)
+            paths, parts, places = paths[arcs.edges], parts[arcs.edges], np.concatenate([arcs.starts, arcs.stops])
+            starts, stops = np.arange(len(places), dtype=np.int32).reshape(2, -1)
+            yield self._outline(paths, parts, points_at(places), (starts, stops), arcs.bulges)
         elif (self.sizes == 1).all():
-            yield Block(POINT, starts, self.rows, parts)
+            yield Block(POINT, places, self.rows, parts)
         else:
-            yield self._outline(paths, parts, starts, stops)
+            yield self._outline(paths, parts, places, (starts, stops))
 
         if len(rings := np.flatnonzero(self.polygons != NO_POLYGON)):
-            ringed = (self.polygons != NO_POLYGON)[paths]
-            shells = np.diff(self.polygons[rings], prepend=NO_POLYGON) != 0
-            outline = Rings(starts.compress(ringed, axis=0), np.bincount(paths)[rings], shells, self.rows[rings])
+            ringed = (self.polygons != NO_POLYGON).take(paths) if len(rings) < len(self.sizes) else slice(None)
+            shells, sizes = np.diff(self.polygons[rings], prepend=NO_POLYGON) != 0, np.bincount(paths)[rings]
+            outline = Rings(places.take(starts[ringed], axis=0), sizes, shells, self.rows[rings])
             yield from globe.interiors(outline, arcs.middles[ringed], self.globe) if self.globe else [cells(outline)]
 
     def _points(self) -> Block:
@@ -110,49 +113,50 @@ class Paths:
         points = points_at(np.ascontiguousarray(self.vertices))
         return Block(ARC, np.hstack([points, points, np.zeros_like(points)]), self.rows, parts, turns=1)
 
-    def _outline(self, paths: Ints, parts: Ints, starts: Floats, stops: Floats, bulges: Floats | None = None) -> Block:
-        rows, geometry = (
-            self.rows[paths].astype(np.int64),
-            np.empty((len(paths), (2 + bool(self.globe)) * starts.shape[1])),
-        )
-        turns, along = _store_edges(starts, stops, rows, (self.sizes > 1)[paths], geometry)
+    def _outline(
+        self, paths: Ints, parts: Ints, points: Floats, ends: tuple[Ints, Ints], bulges: Floats | None = None
+    ) -> Block:
+        """`ends` are the places among `points` where each edge starts and stops."""
+        rows, like = self.rows.astype(np.int32).take(paths), (0.0,) * points.shape[1]
+        geometry, drawn = np.empty((len(paths), (2 + bool(self.globe)) * len(like))), (self.sizes > 1).take(paths)
+        turns, along = _store_edges(np.require(points, np.float64, ["C", "W"]), *ends, rows, drawn, like, geometry)
         if bulges is not None:
             geometry[:, arc.BULGE :] = bulges
         return Block(ARC if self.globe else SEGMENT, geometry, rows, parts, turns, along)
 
 
 @compiled
-def _edges_of(vertices: Floats, sizes: Ints, rows: Ints) -> tuple[Ints, Ints, Floats, Floats]:
-    """Each edge's path, its number within its shape, its start and its stop. A point is an edge of no length."""
-    count, axes, first, edge = 0, vertices.shape[1], 0, 0
+def _edges_of(sizes: Ints, rows: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    """Each edge's path, its number within its shape, and its two vertices. A point is an edge of no length."""
+    count, first, edge, part = 0, 0, 0, 0
     for size in sizes:
         count += max(size - 1, 1)
-    paths, parts = np.empty(count, np.int64), np.empty(count, np.int32)
-    starts, stops, part = np.empty((count, axes)), np.empty((count, axes)), 0
+    paths, (parts, starts, stops) = np.empty(count, np.int64), np.empty((3, count), np.int32)
     for path, size in enumerate(sizes):
         part = part if path and rows[path] == rows[path - 1] else 0
         for vertex in range(first, first + max(size - 1, 1)):
-            paths[edge], parts[edge] = path, part
-            for axis in range(axes):
-                starts[edge, axis], stops[edge, axis] = vertices[vertex, axis], vertices[vertex + (size > 1), axis]
+            at = unsigned(edge)
+            paths[at], parts[at], starts[at], stops[at] = path, part, vertex, vertex + (size > 1)
             edge, part = edge + 1, part + 1
         first += size
     return paths, parts, starts, stops
 
 
 @compiled
-def _store_edges(starts: Floats, stops: Floats, rows: Ints, drawn: Flags, geometry: Floats) -> tuple[Ints, Floats]:
+def _store_edges(
+    points: Floats, starts: Ints, stops: Ints, rows: Ints, drawn: Flags, like: Vector, geometry: Floats
+) -> tuple[Ints, Floats]:
     """Write each edge's ends in dictionary order, and return the columns `turns` and `along`."""
-    turns, along, axes, before = np.empty(len(rows), np.int8), np.empty(len(rows)), starts.shape[1], 0.0
+    turns, along, axes, before, row = np.empty(len(rows), np.int8), np.empty(len(rows)), len(like), 0.0, -1
     for edge in range(len(rows)):
-        backward, squared = False, 0.0
+        a, b = read(points[unsigned(starts[edge])], 0, like), read(points[unsigned(stops[edge])], 0, like)
+        backward, size = 0, length(subtract(b, a))
         for axis in range(axes - 1, -1, -1):
-            step = stops[edge, axis] - starts[edge, axis]
-            backward, squared = (step < 0) | ((step == 0) & backward), squared + step * step
+            backward = int(b[axis] < a[axis]) | (int(b[axis] == a[axis]) & backward)
         for axis in range(axes):
-            geometry[edge, axes * backward + axis] = starts[edge, axis]
-            geometry[edge, axes * (1 - backward) + axis] = stops[edge, axis]
-        before = before if edge and rows[edge] == rows[edge - 1] else 0.0
-        turns[edge], along[edge] = 1 - 2 * backward, before + math.sqrt(squared) * backward if drawn[edge] else math.nan
-        before += math.sqrt(squared)
+            geometry[edge, unsigned(axes * backward + axis)] = a[axis]
+            geometry[edge, unsigned(axes * (1 - backward) + axis)] = b[axis]
+        before, row = before * (rows[edge] == row), rows[edge]
+        turns[edge], along[edge] = 1 - 2 * backward, before + size * backward if drawn[edge] else math.nan
+        before += size
     return turns, along

@@ -24,7 +24,13 @@ def in_general(pieces: Pieces, on_earth: bool) -> Pieces:
     return (Arcs if on_earth else Mixed)(*pieces)._replace(one_each=False)
 
 
-@earth_only(planar=lambda like, pieces, piece: furthest(pieces, piece, unit(0, like.point)))
+def _anchor_off_the_earth(like: Probe, pieces: Pieces, piece: int) -> Vector:
+    if pieces.kinds[piece] <= SEGMENTS:
+        return read(pieces.geometry[piece], 0, like.point)
+    return furthest(pieces, piece, unit(0, like.point))
+
+
+@earth_only(planar=_anchor_off_the_earth)
 def anchor_of(like: Probe, pieces: Pieces, piece: int) -> Vector:
     """Some point of a piece that is not a fill."""
     a, b = ends(pieces.geometry[piece], like.point)

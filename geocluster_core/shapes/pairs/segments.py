@@ -3,8 +3,23 @@
 from geocluster_core.runtime.jit import kernel
 from geocluster_core.runtime.lanes import select
 from geocluster_core.shapes.kinds.segment import segment_offset
-from geocluster_core.shapes.metrics import rank_of
-from geocluster_core.shapes.vectors import Vector, add, either, fraction, larger, largest, smaller, subtract, wedge
+from geocluster_core.shapes.metrics import dual_of, rank_of, to_rank
+from geocluster_core.shapes.vectors import (
+    Vector,
+    absolute,
+    add,
+    either,
+    fraction,
+    larger,
+    largest,
+    smaller,
+    subtract,
+    total,
+    wedge,
+)
+
+# More than rounding can move a product, as a share of it.
+ROUNDING = 1e-14
 
 # A rank and its origin.
 Meeting = tuple[float, Vector]
@@ -25,6 +40,22 @@ def _from_first(point: Vector, c: Vector, d: Vector, metric: int) -> Meeting:
 def _from_second(a: Vector, b: Vector, point: Vector, metric: int) -> Meeting:
     away = segment_offset(a, b, point, metric)
     return rank_of(away, metric), subtract(point, away)
+
+
+@kernel
+def _is_beside(a: Vector, b: Vector, c: Vector, d: Vector, metric: int, reach: float) -> bool:
+    """Whether c and d are both out of reach, on one side of the line through a and b."""
+    edge, to_c, to_d = subtract(b, a), subtract(c, a), subtract(d, a)
+    first, second = wedge(edge, to_c), wedge(edge, to_d)
+    noise = ROUNDING * total(absolute(edge)) * total(add(add(absolute(to_c), absolute(to_d)), absolute(edge)))
+    height = max(min(first, second), -max(first, second)) - noise
+    return (height > 0) & (to_rank(height, metric) > reach * rank_of(edge, dual_of(metric)))
+
+
+@kernel
+def are_apart(a: Vector, b: Vector, c: Vector, d: Vector, metric: int, reach: float) -> bool:
+    """True only if their rank is above `reach`. This takes no division."""
+    return _is_beside(a, b, c, d, metric, reach) | _is_beside(c, d, a, b, metric, reach)
 
 
 @kernel

@@ -58,5 +58,4 @@ def _work_before(request: Request) -> Ints | None:
     """For shapes: the work of those before each, and then of all."""
     if request.shapes is None:
         return None
-    starts, stops = request.shapes.spans.T
-    return np.append(0, np.cumsum(stops - starts + 1))
+    return np.append(0, np.cumsum(request.shapes.member_spans()[1] + 1))
