@@ -2,7 +2,8 @@
 
 A *collector* is what a search does with the pieces in reach. Its `offer` takes one, and returns the reach that is
 left. Its `rank_held` tells how near a shape is already known to be, and `would_take`, which has no lanes, whether an
-entry could change anything. The search of a forest's next tree resumes from a collector's entries, so collecting is also merging.
+entry could change anything. The search of a forest's next tree resumes from a collector's entries, so collecting is
+also merging.
 """
 
 import math

@@ -105,7 +105,7 @@ class CpuDriver(Driver):
         return order[by_group], (groups << 32 | keys)[by_group]
 
     def _near_in_memory(self, tree: int, batch: Batch, points: Ints) -> Ints:
-        """Work that is the same for every point is sorted only if the pieces outgrow the cache."""
+        """Work that no neighbour can share is sorted only if the pieces outgrow the cache."""
         if len(batch.points) < THREADED_DESCENT or self.forest.trees[tree].pieces.geometry.nbytes < CACHE_BYTES:
             return points
         return self._sorted(tree, batch, points, COARSE)[0]
@@ -117,10 +117,10 @@ class CpuDriver(Driver):
         return missed
 
     def _search(self, search: Search, tree: int, more: Any, batch: Batch, points: Ints) -> None:
-        if search is describe:
+        if search is describe or has_shapes(batch):
             points = self._near_in_memory(tree, batch, points)
         # An approximate answer would depend on its packet.
-        elif search is walk_nearest and batch.epsilon == 0 and len(points) >= SMALLEST and not has_shapes(batch):
+        elif search is walk_nearest and batch.epsilon == 0 and len(points) >= SMALLEST:
             points = self._call(walk_packets, tree, batch, more, *self._in_packets(tree, batch, more, points))
         elif len(points) >= SMALLEST:
             points = self._sorted(tree, batch, points)[0]

@@ -95,7 +95,9 @@ def _measure(pieces: Pieces, piece: int, run: Run, wanted: bool, reach: float) -
         len(like.point) == 2 and pieces.kinds[unsigned(piece)] == SEGMENTS,
     )
     extent = grown(extent_between(corners), run.slack)
-    for first in range(run.start, run.stop if wanted else run.start, width_of(run.lanes)):
+    if not (wanted and gap_rank(run.hull, extent, like.metric) <= reach * LENIENCY):
+        return least
+    for first in range(run.start, run.stop, width_of(run.lanes)):
         own, members = corners_at(askers.corners, first, run.lanes, like.point), first + run.lanes
         near = (gap_rank(extent_between(own), extent, like.metric) <= reach * LENIENCY) & (members < run.stop)
         if not any_of(near):

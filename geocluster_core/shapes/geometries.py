@@ -36,9 +36,8 @@ def as_array(geometries: Any) -> Geometries:
 def _are_single_rings(vertices: Floats, sizes: Ints) -> Flags:
     """Of some geometries that each start with a ring: whether that first closes at the geometry's end."""
     firsts, flat = starts_of(sizes), np.ascontiguousarray(vertices[:, :2]).view(np.complex128)[:, 0]
-    return np.asarray(np.add.reduceat(flat == flat[firsts].repeat(sizes), firsts) == 2) & (
-        flat[firsts] == flat[firsts + sizes - 1]
-    )
+    is_first = flat == flat[firsts].repeat(sizes)
+    return np.asarray((np.add.reduceat(is_first, firsts) == 2) & is_first[firsts + sizes - 1])
 
 
 def _paths_in(geometries: Geometries, types: Ints, sizes: Ints, single: Flags) -> tuple[Ints, Ints, Ints, Ints]:
@@ -53,9 +52,8 @@ def _paths_in(geometries: Geometries, types: Ints, sizes: Ints, single: Flags) -
         members, parents = shapely.get_parts(parts[several], return_index=True)
         drawn, counts = ~shapely.is_empty(members), np.ones(len(parts), np.int64)
         counts[several] = np.bincount(parents[drawn], minlength=np.count_nonzero(several))
-        parts, sources, types, sizes, single = (
-            column.repeat(counts) for column in (parts, sources, types, sizes, single)
-        )
+        parts, sources, single = parts.repeat(counts), sources.repeat(counts), single.repeat(counts)
+        types, sizes = types.repeat(counts), sizes.repeat(counts)
         new, members = several.repeat(counts), members[drawn]
         parts[new], types[new], sizes[new] = members, shapely.get_type_id(members), shapely.get_num_coordinates(members)
     holed, counts = (types == shapely.GeometryType.POLYGON) & ~single, np.ones(len(parts), np.int64)
