@@ -21,4 +21,8 @@ def are_geometries(given: Any) -> bool:
 
 def are_shapes(given: Any) -> bool:
     """As `are_geometries`, or a `Shapes`, records or GeoJSON."""
-    return hasattr(given, "sources") or isinstance(_first_of(given), Mapping | msgspec.Struct) or are_geometries(given)
+    return (
+        hasattr(type(given), "from_shapely")
+        or isinstance(_first_of(given), Mapping | msgspec.Struct)
+        or are_geometries(given)
+    )

@@ -14,7 +14,7 @@ from geocluster_core.runtime.arrays import Floats
 from geocluster_core.shapes import checks
 from geocluster_core.shapes.labels import Id, Properties
 from geocluster_core.shapes.shape_set import ShapeSet
-from geocluster_core.sorts import are_shapes
+from geocluster_core.sorts import are_geometries
 from geocluster_core.storage.contents import Contents
 
 
@@ -42,7 +42,8 @@ def checked_change(contents: Contents, put: Any, delete: Any, patch: Any, ttl: A
 def _shapes(contents: Contents, put: Any) -> ShapeSet:
     """In the index's coordinates."""
     report = contents.report
-    shapes = placed_for(report, put if are_shapes(put) else listed_records(put), None, lambda: contents.info)
+    given = put if isinstance(put, ShapeSet) or are_geometries(put) else listed_records(put)
+    shapes = placed_for(report, given, None, lambda: contents.info)
     check_metric(report.metric, report.on_earth, shapes.families)
     return with_labels_of(put, shapes)
 

@@ -45,7 +45,7 @@ class CpuWorker:
         self.run(example)
 
     def run(self, request: Request, max_results: int | None = None) -> Columns:
-        if not (self._driver.forest.added and self._gains_from_clearance(request)):
+        if request.shapes or not (self._driver.forest.added and self._gains_from_clearance(request)):
             return self._in_every_tree(request, max_results, self._handful_under)
         (older, clearance), points = self._shortcut, request.points
         columns = engine.answer(older, request)
@@ -67,8 +67,6 @@ class CpuWorker:
         """The grid is made only once this forest has been asked about as many points as the grid has cells."""
         forest, plan, options = self._driver.forest, request.plan, request.plan.options
         if len(request) < CLEARED_FROM or options.radius is not None or plan.looks_inside or not plan.exact:
-            return False
-        if request.shapes:
             return False
         added = forest.pieces - forest.trees[forest.routed].first_piece
         if options.k * added > MOST_DISTURBED * forest.pieces or options.metric not in (None, self._info.metric):

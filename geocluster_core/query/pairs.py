@@ -10,7 +10,7 @@ from geocluster_core.query.plan import plan_for_shapes
 from geocluster_core.query.prepare import Preparer
 from geocluster_core.query.request import Request
 from geocluster_core.query.shapes import table_of
-from geocluster_core.results import SHARED, Pairs, Within, on_host
+from geocluster_core.results import SHARED, Pairs, Within
 from geocluster_core.runtime.arrays import Ints
 from geocluster_core.search.living import flags_of
 from geocluster_core.shapes.forms import Pieces
@@ -22,11 +22,8 @@ class SelfJoin:
     """Run `request`, whole or in slices, and hand its answer to `pairs`."""
 
     def __init__(self, preparer: Preparer, given: Mapping[str, Any] | PairOptions) -> None:
-        options, contents, filters = (
-            PairOptions.parse(as_builtins(given, "bad option")),
-            preparer.contents,
-            preparer.filters,
-        )
+        options = PairOptions.parse(as_builtins(given, "bad option"))
+        contents, filters = preparer.contents, preparer.filters
         asked = {name: getattr(options, name) for name in ("radius", "metric", "where", "fields", "text_ids")}
         plan = plan_for_shapes(preparer.planner.plan(asked), contents.families)
         stored, report = contents.layers[-1].stop, contents.report
@@ -48,10 +45,8 @@ class SelfJoin:
         self._differing = [filters.groups([name]).groups[a_piece] for name in options.differ]
 
     def pairs(self, found: Within) -> Pairs:
-        first, second = (
-            np.arange(len(found)).repeat(np.diff(found.offsets)),
-            self._rows.searchsorted(on_host(found.rows)),
-        )
+        first = np.arange(len(found)).repeat(np.diff(found.offsets))
+        second = self._rows.searchsorted(np.asarray(found.rows))
         kept: Ints = np.arange(len(first))
         for groups in self._differing:
             kept = kept[groups[first[kept]] != groups[second[kept]]]
@@ -59,7 +54,7 @@ class SelfJoin:
         if self.request.plan.looks_inside:
             kept = _once_each(rows, found.distances, kept)
         columns: dict[str, Any] = {
-            name: on_host(column)[kept]
+            name: column[kept]
             for name in ("distances", "origin", "closest")
             if (column := getattr(found, name)) is not None
         }

@@ -57,7 +57,9 @@ class Preparer:
                 shapes, points = self._askers(given, plan, min(max_pieces, MAX_QUERY_PIECES))
             elif (missing := np.isnan(points[:, 0])).any():
                 points[missing], absent = self.places.bounds[0], missing
-        if not (shapes or plan.options.oneway) and absent is values[0] is values[1] is values[2] is values[3] is None:
+        exclude, match, heading, limits = values
+        is_plain = exclude is None and match is None and heading is None and limits is None
+        if is_plain and shapes is None and absent is None and plan.options.oneway is None:
             return Request(points, plan, self.filters.for_all(plan.where), plan.text)
 
         each = per_point(len(points), *values)

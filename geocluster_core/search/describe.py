@@ -14,7 +14,7 @@ from geocluster_core.search.tree import Tree
 from geocluster_core.shapes.earth import earth_only, place_of
 from geocluster_core.shapes.fills import is_fill
 from geocluster_core.shapes.forms import Pieces, offset, outline_offset
-from geocluster_core.shapes.measure import Probe
+from geocluster_core.shapes.measure import Probe, as_ranked
 from geocluster_core.shapes.vectors import Vector, length, read, subtract, uniform, write
 
 
@@ -58,7 +58,7 @@ def describe(tree: Tree, batch: Batch, details: Details, match: int, memory: Mem
         if batch.distances[at, 0] < 0:
             away = outline_offset(pieces, piece, probe.point, probe.metric)
         else:
-            away = offset(pieces, piece, probe.point, probe.metric)
+            away = as_ranked(probe, pieces, piece, offset(pieces, piece, probe.point, probe.metric))
         nearest = subtract(probe.point, away)
         closest = place_of(probe, nearest) if len(details.closest) else closest
         part = pieces.parts[unsigned(piece)] if len(details.part) else part

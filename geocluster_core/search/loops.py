@@ -10,6 +10,7 @@ from geocluster_core.search.batch import Batch
 from geocluster_core.search.collect import room_for
 from geocluster_core.search.driver import SEARCHES, STEPS, Search
 from geocluster_core.search.lists import Copy, copy_list
+from geocluster_core.search.nearest import walk_nearest
 from geocluster_core.search.packets import TIMED_POINTS, fetch_members, fetch_point, lone_memory
 
 # Memory is fetched this many points ahead.
@@ -33,6 +34,8 @@ def _fetch_target(batch: Batch, copy: Copy, line: int) -> None:
 def loop_of(search: Search) -> Search:
     """It has yet to be made `compiled` or `allocating`."""
     fetch = _fetch_target if search is copy_list else _fetch_answer
+    # Only there is each point a shape.
+    walks = search is walk_nearest
 
     @named(f"drive_{search.__name__}")
     def drive(where: Any, batch: Batch, more: Any, points: Ints) -> None:
@@ -41,7 +44,8 @@ def loop_of(search: Search) -> Search:
             if (turn + 1) % TIMED_POINTS == 0 and is_overdue(batch.deadline):
                 break
             fetch(batch, more, signed(points[min(turn + LOOKAHEAD, len(points) - 1)]))
-            fetch_members(batch, signed(points[min(turn + LOOKAHEAD // 4, len(points) - 1)]))
+            if walks:
+                fetch_members(batch, signed(points[min(turn + LOOKAHEAD // 4, len(points) - 1)]))
             search(where, batch, more, signed(point), memory)
 
     return drive

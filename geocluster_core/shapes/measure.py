@@ -3,14 +3,15 @@
 import math
 from typing import Any, NamedTuple
 
+from geocluster_core.runtime.arrays import Floats
 from geocluster_core.runtime.jit import kernel, routine
 from geocluster_core.runtime.lanes import all_of, any_of, each_lane, select
 from geocluster_core.shapes.earth import NEAR, OnEarth, arc_over, earth_only, far_chord, is_antipodal, on_earth
 from geocluster_core.shapes.fills import fill_holds, is_fill
 from geocluster_core.shapes.forms import Pieces, concavity, margin, offset, outline_offset, rank_where, straight_rank
-from geocluster_core.shapes.kinds import arc, segment
+from geocluster_core.shapes.kinds import arc
 from geocluster_core.shapes.metrics import L2, dual_norm, norm_of, rank_of, to_norm
-from geocluster_core.shapes.vectors import Vector, add, either, scale, subtract, uniform, unit
+from geocluster_core.shapes.vectors import Vector, add, either, read, scale, subtract, uniform, unit
 
 
 class Probe(NamedTuple):
@@ -56,15 +57,30 @@ def is_far(rank: float, probe: Probe) -> bool:
     return on_earth(probe) & (rank > NEAR * NEAR) & (rank < math.inf)
 
 
+@routine
+def _far_foot(row: Floats, point: Vector) -> tuple[float, Vector]:
+    """`far_chord` to an arc, and the point where it ends. By the antipode, an end may beat the nearest by a chord."""
+    foot = subtract(point, arc.spine_offset(row, point))
+    best = far_chord(point, foot), foot
+    for end in range(2 if is_antipodal(point, read(row, 0, point)) else 0):
+        foot = read(row, 3 * end, point)
+        chord = far_chord(point, foot)
+        best = (chord, foot) if chord < best[0] else best
+    return best
+
+
 @earth_only(planar=lambda probe, pieces, piece: 0.0, inline=False)
 def _far_rank(probe: Probe, pieces: Pieces, piece: int) -> float:
-    point = probe.point
-    chord = far_chord(point, subtract(point, arc.spine_offset(pieces.geometry[piece], point)))
-    a, b = segment.ends(pieces.geometry[piece], point)
-    if is_antipodal(point, a):
-        chord = min(chord, far_chord(point, a), far_chord(point, b))
-    chord -= margin(pieces, piece)
+    chord = _far_foot(pieces.geometry[piece], probe.point)[0] - margin(pieces, piece)
     return chord * chord
+
+
+@earth_only(planar=lambda probe, pieces, piece, away: away)
+def as_ranked(probe: Probe, pieces: Pieces, piece: int, away: Vector) -> Vector:
+    """From a piece's offset by a chord, that of the point which gave its rank."""
+    if margin(pieces, piece) > 0 or not is_antipodal(probe.point, subtract(probe.point, away)):
+        return away
+    return subtract(probe.point, _far_foot(pieces.geometry[piece], probe.point)[1])
 
 
 @kernel

@@ -94,7 +94,9 @@ def edits_for(model, spare, random):
     ],
 )
 def test_every_type_and_option_through_edits_a_file_and_a_compaction(dimensions, crs, build):
-    kinds = ["point", "polyline", "polygon"] if crs else types_in(dimensions)
+    # In the plane a cylinder is a box.
+    planar = [kind for kind in types_in(dimensions) if dimensions == 3 or kind != "cylinder"]
+    kinds = ["point", "polyline", "polygon"] if crs else planar
     records = labelled(scatter(kinds, dimensions, 150, scale=0.001 if crs else 1.0, lattice="metric" in build))
     if dimensions == 3:
         for row in (3, 8, 21, 149, 140):
@@ -151,8 +153,14 @@ def test_points_that_skip_the_added_trees_lose_nothing(crs, metric, monkeypatch)
     for moved in (np.arange(40), np.arange(100, 110)):
         at[moved] = random.uniform(50, 51, (len(moved), 2))
         index = index.edited(put=Shapes.points(at[moved]).labelled(moved))
-    spared = []
-    monkeypatch.setattr(cpu, "for_points", lambda allowed, again: spared.append(len(points) - len(again)) or allowed)
+    spared, disturbed = [], cpu.Clearance.disturbed
+
+    def counting(*arguments):
+        again = disturbed(*arguments)
+        spared.append(len(points) - len(again))
+        return again
+
+    monkeypatch.setattr(cpu.Clearance, "disturbed", counting)
     fresh = Index.build(Shapes.points(at, crs), metric=metric, effort="quick")
     for options in ({}, {"k": 3, "fields": ["closest"]}, {"max_distance": 900 if crs else 0.01}):
         ours, theirs = index.query(points, **options), fresh.query(points, **options)

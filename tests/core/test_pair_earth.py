@@ -36,7 +36,7 @@ def around(centre, size, random):
     return [{"type": "point", "at": places[0]}, {"type": "polyline", "points": places[1:4]}, holed]
 
 
-def assert_measured(queries, targets, edges, linked=True):
+def assert_measured(queries, targets, edges):
     """Each distance is the oracle's, and lies between a place on each shape. Returns the product's, by row."""
     index = build(targets, 4326, edges[1], effort="quick")
     found = index.query(Shapes.from_records(queries, 4326, edges[0]), len(targets), fields=["origin", "closest"])
@@ -47,7 +47,7 @@ def assert_measured(queries, targets, edges, linked=True):
         distance, origin, closest = (column[query, match] for column in (found.distances, found.origin, found.closest))
         expected = pair_geodesics.distance(one, others[row])
         assert abs(distance - expected) <= 0.01 + 1e-4 * expected, pair
-        assert not linked or abs(distance - metres(origin, closest)) <= 0.01 + 1e-4 * expected, pair
+        assert abs(distance - metres(origin, closest)) <= 0.01 + 1e-4 * expected, pair
         assert max(from_place(origin, one), from_place(closest, others[row])) <= 0.01, pair
     return np.take_along_axis(found.distances, found.rows.argsort(axis=1), 1)
 
@@ -71,10 +71,9 @@ def test_points_lines_and_polygons_match_geodesics(here, there, size, edges):
 
 @pytest.mark.parametrize("size", [10_000, 500_000])
 def test_distances_hold_near_the_antipode(size):
-    """Within 100 km of the antipode `closest` is nearest by a chord, which is not always nearest over the ground."""
     random = np.random.default_rng(0)
     queries, targets = around((20, 11), size, random), around((-160, -11), size, random)
-    assert assert_measured(queries, targets, ("geodesic", "linear"), linked=size > 100_000).min() > 1.8e7
+    assert assert_measured(queries, targets, ("geodesic", "linear")).min() > 1.8e7
 
 
 @pytest.mark.parametrize("swapped", [False, True])
