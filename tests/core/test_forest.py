@@ -51,7 +51,7 @@ def laned(shapes):
 @pytest.mark.parametrize(("metric", "hollow"), [("l2", False), ("l2", True), ("l1", False)])
 @pytest.mark.parametrize("dimensions", [2, 3])
 def test_a_lattice_of_every_type_full_of_ties(dimensions, metric, hollow, most, effort):
-    shapes = laned(Shapes.from_records(scatter(types_in(dimensions), dimensions, 24, lattice=True)))
+    shapes = laned(Shapes.from_records(scatter(types_in(dimensions), dimensions, 26, lattice=True)))
     whole, split = (
         Index.build(shapes, metric=metric, hollow=hollow, effort=effort, max_tree_pieces=n) for n in (None, most)
     )

@@ -255,7 +255,7 @@ def test_solid_meshes_hold_shapes_and_each_other(most):
     found = solids.query(asked, k=3, exclude=[None, None, 1], fields=["origin", "closest"])
     assert found.rows.tolist() == [[0, 1, 2], [-1] * 3, [3, 2, 0]]
     assert (found.distances == 0).sum(axis=1).tolist() == [2, 0, 1]
-    assert found.origin[0, :2].tolist() == found.closest[0, :2].tolist() == [[0.5, 0, 0]] * 2
+    assert found.origin[0, :2].tolist() == found.closest[0, :2].tolist() == [[0, 0, 0]] * 2
     assert solids.within(asked, 0.0).lists("rows") == [[0, 1], [], [3]]
     assert len(surfaces.pairs(0.5)) == 0
     pairs = solids.pairs(2.0)

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -44,8 +43,8 @@ def crs_name(crs: Any) -> str | None:
 
 
 def json_body(put: Any, delete: Any, patch: Any) -> bytes:
-    """`put` is records or GeoJSON features, or one of them."""
-    records = [put] if isinstance(put, Mapping) else listed_records(put)
+    """`put` is records or GeoJSON features."""
+    records = listed_records(put)
     parts = {"put": _json_list(records, "row")}
     if b"null" in bytes(parts["put"]):
         _refuse_hidden_nan(records)
