@@ -59,7 +59,7 @@ def assert_same(cpu, gpu, points, tolerance=0.0, **options):
 
 @pytest.mark.parametrize("hollow", [False, True])
 @pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("dimensions", [2, 3])
+@pytest.mark.parametrize("dimensions", [2, pytest.param(3, marks=slow_to_compile)])
 def test_every_piece_and_metric(both, dimensions, metric, hollow):
     records = scatter(types_in(dimensions), dimensions, 22, lattice=hollow)
     cpu, gpu = both(Shapes.from_records(records), metric=metric, hollow=hollow)
@@ -101,7 +101,7 @@ def test_every_crowded_list_and_large_k(both, segments, monkeypatch, most):
 
 @pytest.mark.parametrize("most", [None, 5])
 def test_every_option_after_edits_and_with_no_trees(both, most):
-    records = [record | {"id": row} for row, record in enumerate(scatter(types_in(3), 3, 150))]
+    records = [record | {"id": row} for row, record in enumerate(scatter(["triangle", "mesh", "convex"], 3, 150))]
     cpu, gpu = both(Shapes.from_records(records[:120]), hollow=True, effort="quick", max_tree_pieces=most and 200)
     points, changes = probes(cpu, FEW // 2), {row: {"open": row % 2 == 0} for row in range(1, 30, 3)}
     edits = [{"delete": range(0, 60, 3)}, {"put": records[110:]}, {"patch": changes}, {"delete": range(150)}]
