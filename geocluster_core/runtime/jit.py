@@ -22,11 +22,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": KernelCompiler}
 # The `compiled` functions that have been imported, by their full names.
 ENTRY_POINTS: dict[str, Any] = {}
+# Each function that is not to be inlined, and what chooses its code.
+ROUTINES: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
 def chosen_by_type(function: Function, choose: Callable[..., Any], inline: bool = True) -> Function:
     """In compiled code, replace `function` with what `choose` returns for the types of its arguments."""
     overload(function, jit_options={**OPTIONS, "forceinline": inline}, strict=False)(choose)
+    if not inline:
+        ROUTINES[function] = choose
     return function
 
 

@@ -1,7 +1,6 @@
 """The GPU worker gives the CPU's answers. `test_gpu` runs this on the hosted devices, and on a GPU if there is one."""
 
 import gc
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -29,10 +28,6 @@ POINTS = SORTED_FROM
 FEW = 500
 on_hardware = pytest.mark.skipif(HOSTED, reason="needs torch's CUDA")
 on_hosted = pytest.mark.skipif(not HOSTED, reason="looks inside the driver")
-slow_to_compile = pytest.mark.skipif(
-    HOSTED and not os.environ.get("GEOCLUSTER_LONG_TESTS"),
-    reason="NVIDIA's linker takes a minute or more for each kernel",
-)
 
 
 @pytest.fixture
@@ -59,7 +54,7 @@ def assert_same(cpu, gpu, points, tolerance=0.0, **options):
 
 @pytest.mark.parametrize("hollow", [False, True])
 @pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("dimensions", [2, pytest.param(3, marks=slow_to_compile)])
+@pytest.mark.parametrize("dimensions", [2, 3])
 def test_every_piece_and_metric(both, dimensions, metric, hollow):
     records = scatter(types_in(dimensions), dimensions, 22, lattice=hollow)
     cpu, gpu = both(Shapes.from_records(records), metric=metric, hollow=hollow)
@@ -134,7 +129,6 @@ def test_every_value_for_each_point(both):
     assert_same(cpu, gpu, points, tolerance=1e-12, fields=["bearing"])
 
 
-@slow_to_compile
 @pytest.mark.parametrize("most", [None, 30])
 def test_every_search_with_shapes(both, monkeypatch, most):
     monkeypatch.setattr(worker, "CHUNK", 100)
@@ -147,7 +141,6 @@ def test_every_search_with_shapes(both, monkeypatch, most):
     np.testing.assert_array_equal(gpu.pairs(2.0).rows, cpu.pairs(2.0).rows)
 
 
-@slow_to_compile
 def test_every_shape_in_space_and_on_the_earth(both):
     cpu, gpu = both(Shapes.from_records(scatter(types_in(3), 3, 33, scale=4)), effort="quick", solid=True)
     asked = scatter(

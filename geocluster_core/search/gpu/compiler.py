@@ -14,10 +14,12 @@ from typing import Any
 
 import numba
 from cuda.core import Kernel, Linker, LinkerOptions, ObjectCode
-from numba import cuda
+from numba import cuda, types
+from numba.extending import intrinsic, overload
 
 from geocluster_core.errors import DeviceError
 from geocluster_core.runtime.code_cache import UNCACHED, cache_folder, digest, read, write
+from geocluster_core.runtime.jit import ROUTINES, named
 
 Entry = Callable[..., None]
 Capability = tuple[int, int]
@@ -31,7 +33,40 @@ def kernel_for(entry: Entry, arguments: tuple[Any, ...], capability: Capability)
         return _loaded(entry, tuple(map(numba.typeof, arguments)), capability)
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _never_inline(typing_context: Any) -> Any:
+    def mark(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.function.attributes.add("noinline")
+        return context.get_dummy_value()
+
+    return types.none(), mark
+
+
+@cache
+def _keep_apart(routine: Callable[..., Any]) -> None:
+    """NVIDIA's compiler would copy a routine into every caller, and take minutes over a kernel for mixed shapes."""
+
+    def choose(*given: Any) -> Callable[..., Any]:
+        body = _inlined(ROUTINES[routine](*given))
+
+        @named(routine.__name__)
+        def call(*arguments: Any) -> Any:
+            _never_inline()
+            return body(*arguments)
+
+        return call
+
+    overload(routine, target="cuda", strict=False)(choose)
+
+
+@cache
+def _inlined(function: Callable[..., Any]) -> Any:
+    return cuda.jit(function, device=True, forceinline=True)
+
+
 def to_ptx(entry: Entry, signature: tuple[Any, ...], capability: Capability) -> bytes:
+    for routine in list(ROUTINES):
+        _keep_apart(routine)
     try:
         code, _ = cuda.compile(entry, signature, device=False, abi="numba", cc=capability, output="ltoir")
     except Exception as error:
