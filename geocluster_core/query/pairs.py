@@ -13,7 +13,6 @@ from geocluster_core.query.shapes import table_of
 from geocluster_core.results import SHARED, Pairs, Within
 from geocluster_core.runtime.arrays import Ints
 from geocluster_core.search.living import flags_of
-from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.groups.group import Block
 from geocluster_core.shapes.table import Part
 
@@ -27,7 +26,7 @@ class SelfJoin:
         asked = {name: getattr(options, name) for name in ("radius", "metric", "where", "fields", "text_ids")}
         plan = plan_for_shapes(preparer.planner.plan(asked), contents.families)
         stored, report = contents.layers[-1].stop, contents.report
-        parts = [Part(None, _block_of(tree.pieces), 0) for tree in contents.forest.trees]
+        parts = [Part(None, Block.of(tree.pieces), 0) for tree in contents.forest.trees]
         askers, places = preparer.askers(table_of(parts, report.hollow, report.axes), stored, plan)
 
         allowed, (starts, sizes) = filters.for_all(plan.where), askers.member_spans()
@@ -59,10 +58,6 @@ class SelfJoin:
             if (column := getattr(found, name)) is not None
         }
         return Pairs(np.sort(rows[kept], axis=1), **columns, **{name: getattr(found, name) for name in SHARED})
-
-
-def _block_of(pieces: Pieces) -> Block:
-    return Block(pieces.kinds, pieces.geometry, pieces.rows, pieces.parts, pieces.turns, pieces.along, pieces.rings)
 
 
 def _once_each(rows: Ints, distances: Any, kept: Ints) -> Ints:

@@ -14,7 +14,7 @@ from geocluster_core.query.filters import Filters
 from geocluster_core.query.places import Places
 from geocluster_core.query.plan import Plan, Planner, plan_for_shapes
 from geocluster_core.query.request import Request
-from geocluster_core.query.shapes import MAX_QUERY_PIECES, lone_points, table_of
+from geocluster_core.query.shapes import MAX_QUERY_PIECES, lone_points, table_of, with_large_cells
 from geocluster_core.runtime.arrays import Floats, places_in_runs
 from geocluster_core.search.askers import Askers, askers_of, with_anchors
 from geocluster_core.search.batch import NO_MATCH
@@ -78,7 +78,7 @@ class Preparer:
     def _askers(self, shapes: ShapeSet, plan: Plan, most: int) -> tuple[Askers, Floats]:
         if shapes.families:
             raise InputError("a family gives only its distance from a point, so its shapes cannot be queries")
-        parts = parts_of(shapes, False, most)
+        parts = parts_of(with_large_cells(shapes), False, most)
         return self.askers(table_of(parts, False, self.contents.report.axes), len(shapes), plan)
 
     def _allowed(self, plan: Plan, each: PerPoint) -> PieceFilter:

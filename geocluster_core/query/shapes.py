@@ -1,6 +1,7 @@
 """From the shapes that a caller asks with to their pieces."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -16,6 +17,7 @@ from geocluster_core.shapes.table import Part, block_of, ends_of_records, tabula
 
 # A hit has this much room to say which of a shape's pieces lies inside a solid mesh.
 MAX_QUERY_PIECES = 1 << 26
+CELL_VERTICES = 128
 
 
 def lone_points(shapes: ShapeSet, dimensions: int) -> Floats | None:
@@ -27,6 +29,14 @@ def lone_points(shapes: ShapeSet, dimensions: int) -> Floats | None:
         places[first + group.rows] = group.vertices
         count += len(group.rows)
     return places if count == np.count_nonzero(~np.isnan(places[:, 0])) else None
+
+
+def with_large_cells(shapes: ShapeSet) -> ShapeSet:
+    groups = [
+        (replace(group, cell_vertices=CELL_VERTICES) if isinstance(group, Paths) else group, first)
+        for group, first in shapes.groups
+    ]
+    return replace(shapes, groups=groups)
 
 
 def table_of(parts: Sequence[Part], hollow: bool, axes: int) -> Pieces:

@@ -4,28 +4,25 @@ A shape's pieces are its *members*. They are cut into *runs* of neighbours, and 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.runtime.direct import direct_for
-from geocluster_core.runtime.jit import compiled, kernel, unsigned
-from geocluster_core.runtime.lane_type import LANES
-from geocluster_core.runtime.lanes import read_from
+from geocluster_core.runtime.jit import compiled, kernel, signed, unsigned
 from geocluster_core.search.bounds import Extent, gap_rank
 from geocluster_core.search.filter import by_groups
 from geocluster_core.shapes.earth import on_earth, place_of
 from geocluster_core.shapes.extents import box_of, probe_like
 from geocluster_core.shapes.fills import is_fill
 from geocluster_core.shapes.forms import Pieces
-from geocluster_core.shapes.kinds import ARC, KINDS, fill
+from geocluster_core.shapes.kinds import ARC, CELL, KINDS, fill
 from geocluster_core.shapes.kinds.segment import ends
 from geocluster_core.shapes.measure import Probe
 from geocluster_core.shapes.metrics import LINF
 from geocluster_core.shapes.pairs.between import BOXES, SEGMENTS, anchor_of, in_general
 from geocluster_core.shapes.vectors import (
-    Vector,
     absolute,
     add,
     larger,
@@ -38,11 +35,13 @@ from geocluster_core.shapes.vectors import (
     write,
 )
 
-LONGEST_RUN = 3 * LANES
+# A run's members each have a bit of one number.
+LONGEST_RUN = 60
 # Extents grow by this share of their coordinates, so that rounding never parts two pieces that touch.
 SLACK = 2e-14
-# The bits of a member's role: it is a segment; it does not join the member before, so a fill must test it by itself.
-IS_SEGMENT, LEADS = 1, 2
+# The columns of a run's roles: its segments; its cells; and the members that do not join the one before, so that a fill
+# must test each by itself.
+SEGMENT_BITS, CELL_BITS, LEADING_BITS = range(3)
 ARCS = KINDS.index(ARC)
 
 
@@ -50,15 +49,15 @@ class Askers(NamedTuple):
     """A *hull* is a low corner and then a high one. The last two fields have a row for each shape."""
 
     pieces: Pieces
-    # For each member: its piece's number; its role; and in a column, two opposite corners of its extent, which for a
-    # segment are its ends. The last two run on for `LANES` more, so that a kernel may read past the end.
-    members: Ints
-    roles: Ints
+    # For each piece, two opposite corners of its extent, which for a segment are its ends.
     corners: Floats
+    # Each member's piece.
+    members: Ints
     # Where solid meshes may hold them, a point of each member. Otherwise it has no rows.
     anchors: Floats
-    # Where each run's members start, and then where the last one's stop; and each run's hull.
+    # Where each run's members start, and then where the last one's stop; and each run's roles and hull.
     runs: Ints
+    roles: Ints
     run_hulls: Floats
     # Where each shape's runs start and stop, and its hull.
     spans: Ints
@@ -76,21 +75,27 @@ class Askers(NamedTuple):
 def askers_of(pieces: Pieces, count: int, dimensions: int, geographic: bool) -> tuple[Askers, Floats]:
     """For the pieces of so many rows. Also gives a place by each shape, so that neighbours are searched in turn."""
     grouped, size, width = by_groups(pieces.rows, count), len(pieces.rows), 2 * (3 if geographic else dimensions)
-    askers = Askers(
+    pieces, like, places = (
         in_general(pieces, geographic),
+        probe_like(dimensions, geographic),
+        np.zeros((count, dimensions)),
+    )
+    has_corners = pieces.geometry.shape[1] == width and stores_corners(pieces.kinds, like).all()
+    askers = Askers(
+        pieces,
+        pieces.geometry if has_corners else np.empty((size, width)),
         grouped.members,
-        np.empty(size + LANES, np.int64),
-        np.empty((width, size + LANES)),
         np.empty((0, 3)),
         np.empty(size + 1, np.int32),
+        np.empty((size, 3), np.int64),
         np.empty((size, width)),
         np.empty((count, 2), np.int32),
         np.zeros((count, width)),
     )
-    askers.roles[size:], askers.corners[:, size:], places = 0, 0, np.zeros((count, dimensions))
-    like = probe_like(dimensions, geographic)
-    runs = direct_for(_arrange, dimensions, geographic)(askers, grouped.starts, like, places)
-    return askers._replace(runs=askers.runs[: runs + 1], run_hulls=askers.run_hulls[:runs]), places
+    runs = direct_for(_arrange, dimensions, geographic)(askers, grouped.starts, like, bool(has_corners), places)
+    return askers._replace(
+        runs=askers.runs[: runs + 1], roles=askers.roles[:runs], run_hulls=askers.run_hulls[:runs]
+    ), places
 
 
 def with_anchors(askers: Askers) -> Askers:
@@ -101,23 +106,14 @@ def with_anchors(askers: Askers) -> Askers:
 
 
 @kernel
-def _vector_at(corners: Floats, row: int, member: int, lanes: Any, like: Vector) -> Vector:
-    x, y = read_from(corners[row], member, lanes), read_from(corners[row + 1], member, lanes)
-    if len(like) == 2:
-        return x, y
-    return x, y, read_from(corners[row + 2], member, lanes)
-
-
-@kernel
-def corners_at(corners: Floats, member: int, lanes: Any, like: Vector) -> Extent:
-    """Of the members from this one on, as many as there are lanes."""
-    return _vector_at(corners, 0, member, lanes, like), _vector_at(corners, len(like), member, lanes, like)
+def stores_corners(kind: int, like: Probe) -> bool:
+    """Whether a piece's geometry is two opposite corners of its extent."""
+    return (kind == SEGMENTS) | (kind == BOXES) | ((kind == CELL) & (len(like.point) == 2))
 
 
 @kernel
 def corners_of(pieces: Pieces, piece: int, like: Probe) -> Extent:
-    kind = pieces.kinds[unsigned(piece)]
-    if kind == SEGMENTS or kind == BOXES:  # noqa: SIM109, since Numba would search a tuple.
+    if stores_corners(pieces.kinds[unsigned(piece)], like):
         return ends(pieces.geometry[unsigned(piece)], like.point)
     return box_of(pieces, piece, like)
 
@@ -156,37 +152,43 @@ def _share_an_end(first: Extent, second: Extent) -> bool:
     return min(to_c, largest(absolute(subtract(a, d))), largest(absolute(subtract(b, d)))) == 0
 
 
+@kernel
+def _write_run(askers: Askers, run: int, start: int, roles: tuple[int, int, int], hull: Extent) -> None:
+    askers.runs[unsigned(run)] = start
+    write(askers.roles[unsigned(run)], roles)
+    _write_hull(askers.run_hulls[unsigned(run)], hull)
+
+
 @compiled
-def _arrange(askers: Askers, starts: Ints, like: Probe, places: Floats) -> int:
+def _arrange(askers: Askers, starts: Ints, like: Probe, has_corners: bool, places: Floats) -> int:
     """Fill in all that follows from the members, which start at `starts` for each shape. Returns the number of runs."""
     pieces, axes, count = askers.pieces, len(like.point), 0
     nothing = uniform(math.inf, like.point), uniform(-math.inf, like.point)
+    for piece in range(0 if has_corners else len(askers.corners)):
+        first, second = corners_of(pieces, piece, like)
+        write(askers.corners[piece], first)
+        write(askers.corners[piece, axes:], second)
     for shape in range(len(places)):
-        askers.spans[shape, 0], whole, hull, before = count, nothing, nothing, nothing
-        for member in range(starts[shape], starts[shape + 1]):
-            at, piece = unsigned(member), askers.members[unsigned(member)]
-            corners, kind = corners_of(pieces, piece, like), pieces.kinds[unsigned(piece)]
-            drawn = (
-                ends(pieces.geometry[unsigned(piece)], like.point)
-                if kind == (ARCS if on_earth(like) else SEGMENTS)
-                else nothing
-            )
-            leads = not (is_fill(pieces, piece) or (drawn[0][0] < math.inf and _share_an_end(before, drawn)))
-            askers.roles[at], extent, before = (
-                IS_SEGMENT * (kind == SEGMENTS) + LEADS * leads,
-                extent_between(corners),
-                drawn,
-            )
-            for axis in range(axes):
-                askers.corners[axis, at], askers.corners[axes + axis, at] = corners[0][axis], corners[1][axis]
-            if gap_rank(hull, extent, LINF) > 0 or member - askers.runs[count - 1] == LONGEST_RUN:
-                if member > starts[shape]:
-                    _write_hull(askers.run_hulls[count - 1], hull)
-                askers.runs[count], hull, count = member, nothing, count + 1
-            hull, whole = _union(hull, extent), _union(whole, extent)
+        start, stop = signed(starts[shape]), signed(starts[shape + 1])
+        askers.spans[shape, 0], whole, before = count, nothing, nothing
+        while start < stop:
+            member, hull, segments, cells, leading = start, nothing, 0, 0, 0
+            while member < min(stop, start + LONGEST_RUN):
+                piece = unsigned(askers.members[unsigned(member)])
+                extent = extent_between(ends(askers.corners[piece], like.point))
+                if member > start and gap_rank(hull, extent, LINF) > 0:
+                    break
+                kind, bit = pieces.kinds[piece], 1 << (member - start)
+                is_drawn = kind == (ARCS if on_earth(like) else SEGMENTS)
+                drawn = ends(pieces.geometry[piece], like.point) if is_drawn else nothing
+                segments |= bit * (kind == SEGMENTS)
+                cells |= bit * (kind == CELL and not pieces.hollow)
+                leading |= bit * (not (is_fill(pieces, piece) or (is_drawn and _share_an_end(before, drawn))))
+                member, hull, before = member + 1, _union(hull, extent), drawn
+            _write_run(askers, count, start, (segments, cells, leading), hull)
+            start, whole, count = member, _union(whole, hull), count + 1
         askers.spans[shape, 1] = count
-        if starts[shape] < starts[shape + 1]:
-            _write_hull(askers.run_hulls[count - 1], hull)
+        if starts[shape] < stop:
             _write_hull(askers.hulls[shape], whole)
             write(places[shape], place_of(like, scale(add(whole[0], whole[1]), 0.5)))
     askers.runs[count] = len(askers.members)

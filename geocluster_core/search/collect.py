@@ -1,7 +1,7 @@
 """The collector for a few nearest shapes, which keeps them in order.
 
 A *collector* is what a search does with the pieces in reach. Its `offer` takes one, and returns the reach that is
-left. Its `rank_held` tells how near a shape is already known to be, and `would_take`, which has no lanes, whether an
+left. Its `rank_held` tells how near a shape is already known to be, and `would_take` whether an
 entry could change anything. The search of a forest's next tree resumes from a collector's entries, so collecting is
 also merging.
 """
@@ -46,10 +46,11 @@ class Kept(NamedTuple):
         return rank
 
     def would_take(self, count: int, entry: Entry) -> bool:
+        takes = (count < len(self.rows)) | beats(entry, entry_at(self, max(count - 1, 0)))
         for at in range(count):
-            if self.rows[unsigned(at)] == entry[0]:
-                return not improves(entry_at(self, at), entry)
-        return count < len(self.rows) or beats(entry, entry_at(self, count - 1))
+            own = entry_at(self, at)
+            takes = select(own[0] == entry[0], select(improves(own, entry), False, True), takes)
+        return takes
 
 
 offer: Callable[[Any, Held, Entry, bool], Held] = method("offer")

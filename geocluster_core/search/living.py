@@ -80,7 +80,7 @@ def is_set(bits: Ints, number: int) -> bool:
 
 
 @kernel
-def _ones_in(bits: int) -> int:
+def ones_in(bits: int) -> int:
     bits -= bits >> 1 & 0x5555555555555555
     bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333)
     bits = (bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F
@@ -93,4 +93,4 @@ def row_for_users(living: Living, row: int) -> int:
     if row < 0:
         return row
     word = unsigned(row >> 6)
-    return signed(living.before[word]) + _ones_in(living.words[word] & ~(-1 << (row & 63)))
+    return signed(living.before[word]) + ones_in(living.words[word] & ~(-1 << (row & 63)))

@@ -76,10 +76,9 @@ def _fetch_first_run(batch: Batch, shape: int) -> None:
     askers, run = batch.shapes, batch.shapes.spans[unsigned(shape), 0]
     first = askers.runs[unsigned(run)]
     prefetch(askers.run_hulls, run)
-    prefetch(askers.roles, first)
-    for column in askers.corners:
-        prefetch(column, first)
-        prefetch(column, first + LANES - 1)
+    prefetch(askers.roles, run)
+    for member in range(first, min(first + 2 * LANES, len(askers.members)), 2):
+        prefetch(askers.corners, askers.members[unsigned(member)])
 
 
 @for_shapes(_fetch_first_run)

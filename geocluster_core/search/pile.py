@@ -70,7 +70,7 @@ class Pile(NamedTuple):
         return found if count < FEW and not self.k else min(found, each_lane(_recall, wanted, (self, row), math.inf))
 
     def would_take(self, count: int, entry: Entry) -> bool:
-        return count == FEW or would_take(self.first, count, entry)
+        return (count == FEW) | would_take(self.first, count, entry)
 
 
 @kernel

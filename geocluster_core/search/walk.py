@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from geocluster_core.runtime.arrays import Floats
 from geocluster_core.runtime.deadline import is_overdue
 from geocluster_core.runtime.jit import kernel, signed, unsigned
-from geocluster_core.runtime.lanes import all_of, any_of, least_of, load, select, store
+from geocluster_core.runtime.lanes import all_of, any_of, least_of, load, select, store, width_of
 from geocluster_core.search.batch import LENIENCY, Batch, cutoff_at, first_reach, for_shapes, narrowing
 from geocluster_core.search.collect import NO_LIMIT, Held, offer, rank_held, would_take
 from geocluster_core.search.course import keeps_course
@@ -21,6 +21,7 @@ from geocluster_core.search.ties import hit_of
 from geocluster_core.search.tree import LEAF, MIXED, NODE, ROW, START, STOP, WIDTH, Tree
 from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.measure import Probe, rank
+from geocluster_core.shapes.pairs.between import SEGMENTS
 from geocluster_core.shapes.vectors import Vector
 
 ANY_ROW = -1
@@ -31,6 +32,8 @@ TIMED_LEAVES = 64
 Bound = Callable[[Floats, Vector, Any], float]
 # `(pieces, piece, probe, wanted, reach)`: a piece's rank. Above the reach, infinity will do.
 Measure = Callable[[Pieces, int, Any, bool, float], float]
+# `(tree, batch, asker, slot, ceiling, collector, held)`: a shape's own `_scan`, which it gives in place of a measure.
+Scan = Callable[[Tree, Batch, Any, int, float, Any, Held], Held]
 
 
 class Asker(NamedTuple):
@@ -105,37 +108,51 @@ def offer_piece(tree: Tree, piece: int, found: float, collector: Any, held: Held
     return offer(collector, held, entry, pieces.one_each)
 
 
-@for_shapes(lambda batch, collector, count, row, hit: _could_win(batch, collector, count, row, hit))
-def _may_matter(batch: Batch, collector: Any, count: int, row: int, hit: int) -> bool:
-    """Of a piece that could at best tie at zero. Shapes touch so many others that most are not worth measuring."""
+@for_shapes(lambda batch, collector, count, row: _could_win(batch, collector, count, row))
+def _may_matter(batch: Batch, collector: Any, count: int, row: int) -> bool:
+    """Of a shape that could at best tie at zero. Shapes touch so many others that most are not worth measuring."""
     return True
 
 
 @kernel
-def _could_win(batch: Batch, collector: Any, count: int, row: int, hit: int) -> bool:
+def _could_win(batch: Batch, collector: Any, count: int, row: int) -> bool:
     """Unless hits are wanted, no piece of a shape is better than another."""
-    return would_take(collector, count, (row, 0.0, hit if len(batch.hits) else NO_LIMIT))
+    return would_take(collector, count, (row, 0.0, 0 if len(batch.hits) else NO_LIMIT))
+
+
+@for_shapes(lambda batch, tree, slot, lanes: _fits_lanes(batch, tree, slot, lanes))
+def _is_scanned_whole(batch: Batch, tree: Tree, slot: int, lanes: int) -> bool:
+    """Of a branch that is no leaf."""
+    return False
 
 
 @kernel
+def _fits_lanes(batch: Batch, tree: Tree, slot: int, lanes: int) -> bool:
+    """A shape measures segments in the plane together. An approximate answer would depend on how many."""
+    start, stop = tree.branches[unsigned(slot), START], tree.branches[unsigned(slot), STOP]
+    is_small = len(tree.frame.anchor) == 2 and stop - start <= 2 * width_of(lanes) and batch.epsilon == 0
+    return bool(is_small and tree.pieces.kinds[unsigned(start)] == SEGMENTS)
+
+
+@for_shapes(
+    lambda batch, tree, asker, slot, wanted, ceiling, collector, held, scan: scan(
+        tree, batch, asker, slot, ceiling, collector, held
+    )
+)
 def _scan(
-    tree: Tree,
     batch: Batch,
+    tree: Tree,
     asker: Asker,
     slot: int,
     wanted: bool,
     ceiling: float,
     collector: Any,
     held: Held,
-    measure: Measure,
+    measure: Any,
 ) -> Held:
     """Offer a collector the pieces of a leaf that are in reach, and not above `ceiling`."""
     for piece in range(signed(tree.branches[unsigned(slot), START]), tree.branches[unsigned(slot), STOP]):
-        reach, row = min(held[1], ceiling), signed(tree.pieces.rows[unsigned(piece)])
-        if all_of(reach == 0) and not _may_matter(
-            batch, collector, held[0], row, hit_of(tree.pieces, piece, tree.first_piece)
-        ):
-            continue
+        reach = min(held[1], ceiling)
         found = rank_if_admitted(tree, asker, piece, wanted, reach, measure)
         near = found <= reach
         if any_of(near):
@@ -152,7 +169,7 @@ def walk(
     held: Held,
     memory: Memory,
     bound_of: Bound,
-    measure: Measure,
+    measure: Measure | Scan,
 ) -> Held:
     """Offer the collector every piece in reach that may matter."""
     first, share, (point, probe, allowed, _) = first_reach(batch, asker.point), narrowing(batch), asker
@@ -173,11 +190,11 @@ def walk(
             ceiling = select(skips(allowed, point, row), -1.0, rank_held(collector, held[0], row, wanted))
             wanted &= (bound <= ceiling * LENIENCY) & _concerns(asker, row)
             if all_of(min(held[1], ceiling) == 0):
-                wanted &= _may_matter(batch, collector, held[0], row, 0)
+                wanted &= _may_matter(batch, collector, held[0], row)
         if not (any_of(wanted) and admits_any(tree, allowed, point, slot)):
             node = LEAF
-        elif node == LEAF:
-            held = _scan(tree, batch, asker, slot, wanted, ceiling, collector, held, measure)
+        elif node == LEAF or _is_scanned_whole(batch, tree, slot, memory.lanes):
+            node, held = LEAF, _scan(batch, tree, asker, slot, wanted, ceiling, collector, held, measure)
             cutoff, allowance = cutoff_at(held[1], first, share), allowance - 1
             if allowance & (TIMED_LEAVES - 1) == 0 and is_overdue(batch.deadline):
                 return held

@@ -48,6 +48,12 @@ class Pieces(NamedTuple):
     one_each: bool = False
 
 
+def blank_pieces(count: int, width: int) -> Pieces:
+    """Columns that have yet to be written."""
+    kinds, rows, parts, turns = (np.empty(count, dtype) for dtype in (np.int8, np.int32, np.int32, np.int8))
+    return Pieces(np.empty((count, width)), kinds, rows, parts, turns, np.empty(count))
+
+
 def _rank_by_offset(kind: Kind) -> Callable[[Floats, Vector, int], float]:
     find, label = kind.offset, named(f"rank_of_{kind.name}")
     return kernel(label(lambda piece, point, metric: rank_of(find(piece, point, metric), metric)))

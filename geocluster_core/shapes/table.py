@@ -9,7 +9,7 @@ import numpy as np
 from geocluster_core.errors import LimitError
 from geocluster_core.runtime.arrays import Floats, Ints, spread, starts_of
 from geocluster_core.shapes.families import Family
-from geocluster_core.shapes.forms import NO_RINGS, Pieces, form_for
+from geocluster_core.shapes.forms import NO_RINGS, Pieces, blank_pieces, form_for
 from geocluster_core.shapes.groups.custom import CustomShapes
 from geocluster_core.shapes.groups.group import Block, Group
 from geocluster_core.shapes.kinds import CELL, FAMILY, FILL, KINDS, POINT, SEGMENT, TRIANGLE, Kind
@@ -58,36 +58,48 @@ def tabulate(parts: Sequence[Part], hollow: bool, axes: int, first: int = 0) -> 
     """A table of the built-in shapes, if there are any, and then one for each family. Rows count from `first`."""
     sorts: dict[Family | None, list[tuple[Block, int]]] = {None: []}
     for family, block, shift in parts:
-        sorts.setdefault(family, []).append((block, shift))
-    tables = [_table(blocks, family, hollow, axes) for family, blocks in sorts.items() if blocks]
-    for pieces in tables if first else ():
-        np.add(pieces.rows, first, out=pieces.rows)
-    return tables
+        sorts.setdefault(family, []).append((block, first + shift))
+    return [_table(blocks, family, hollow, axes) for family, blocks in sorts.items() if blocks]
 
 
 def _table(blocks: list[tuple[Block, int]], family: Family | None, hollow: bool, axes: int) -> Pieces:
-    count, start, recorded = sum(len(block.rows) for block, _ in blocks), 0, 0
-    geometry = np.zeros((count, max(block.geometry.shape[1] for block, _ in blocks)))
-    kinds, turns = np.empty(count, np.int8), np.empty(count, np.int8)
-    rows, parts, along = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
-    rings: list[Floats] = [NO_RINGS]
-    for block, first in blocks:
-        span = slice(start, start := start + len(block.rows))
-        geometry[span, : block.geometry.shape[1]] = block.geometry
-        kinds[span] = FAMILY if family else KINDS.index(block.kind) if isinstance(block.kind, Kind) else block.kind
-        rows[span], parts[span], turns[span], along[span] = block.rows + first, block.parts, block.turns, block.along
-        if block.rings is not None:
-            along[span] += recorded * (kinds[span] == CELL)
-            rings.append(block.rings)
-            recorded += len(block.rings)
-    present = kinds_among(kinds)
+    pieces = _as_it_is(*blocks[0]) if len(blocks) == 1 else None
+    pieces = pieces or _joined(blocks, family)
+    present, count = kinds_among(pieces.kinds), len(pieces.rows)
     if present == {POINT, SEGMENT} and axes == 2:
         # Segments alone are measured in lanes, so the points become segments of no length.
-        points, present = kinds == KINDS.index(POINT), {SEGMENT}
-        geometry[points, 2:4], kinds[points], turns[points] = geometry[points, :2], KINDS.index(SEGMENT), 1
+        pieces, points, present = _joined([(Block.of(pieces), 0)], None), pieces.kinds == KINDS.index(POINT), {SEGMENT}
+        pieces.geometry[points, 2:4] = pieces.geometry[points, :2]
+        pieces.kinds[points], pieces.turns[points] = KINDS.index(SEGMENT), 1
     form = family.form if family else form_for(present, axes)
-    pieces = form(geometry, kinds, rows, parts, turns, along, np.concatenate(rings))
-    return flagged(pieces, hollow, one_each=bool(np.count_nonzero(np.bincount(rows)) == count))
+    one_each = count <= pieces.rows.max(initial=0) + 1 and np.count_nonzero(np.bincount(pieces.rows)) == count
+    return flagged(form(*pieces), hollow, bool(one_each))
+
+
+def _joined(blocks: list[tuple[Block, int]], family: Family | None) -> Pieces:
+    count, start, recorded = sum(len(block.rows) for block, _ in blocks), 0, 0
+    table = blank_pieces(count, max(block.geometry.shape[1] for block, _ in blocks))
+    rings: list[Floats] = [NO_RINGS]
+    for block, first in blocks:
+        block.write_to(table, span := slice(start, start := start + len(block.rows)))
+        table.kinds[span] = (
+            FAMILY if family else KINDS.index(block.kind) if isinstance(block.kind, Kind) else block.kind
+        )
+        table.rows[span] += first
+        if block.rings is not None:
+            table.along[span] += recorded * (table.kinds[span] == CELL)
+            rings.append(block.rings)
+            recorded += len(block.rings)
+    return table._replace(rings=np.concatenate(rings))
+
+
+def _as_it_is(block: Block, first: int) -> Pieces | None:
+    """A block that has every column, in the table's types, needs no copy."""
+    columns: Any = block.geometry, block.kind, block.rows, block.parts, block.turns, block.along, block.rings
+    for column, blank in zip(columns, blank_pieces(0, 0), strict=False):
+        if not (isinstance(column, np.ndarray) and column.dtype == blank.dtype and column.flags.carray):
+            return None
+    return None if first else Pieces(*columns)
 
 
 def flagged(pieces: Pieces, hollow: bool, one_each: bool) -> Pieces:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
 from geocluster_core.options import Edges
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.shapes.crs import Crs
+from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.kinds import FILL, Kind, fill
 from geocluster_core.shapes.rims import Rims
 
@@ -25,6 +26,17 @@ class Block:
     along: Floats | float = np.nan
     rings: Floats | None = None
     rims: Rims | None = None
+
+    @classmethod
+    def of(cls, pieces: Pieces) -> Self:
+        return cls(pieces.kinds, pieces.geometry, pieces.rows, pieces.parts, pieces.turns, pieces.along, pieces.rings)
+
+    def write_to(self, table: Pieces, span: slice) -> None:
+        """All but the kinds and the rings."""
+        width = self.geometry.shape[1]
+        table.geometry[span, :width], table.geometry[span, width:] = self.geometry, 0
+        table.rows[span], table.parts[span] = self.rows, self.parts
+        table.turns[span], table.along[span] = self.turns, self.along
 
     def with_rows(self, rows: Ints) -> "Block":
         return replace(self, rows=rows)

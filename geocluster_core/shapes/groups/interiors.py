@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geocluster_core.runtime.arrays import Floats, Ints
+from geocluster_core.runtime.arrays import Floats, Ints, starts_of
 from geocluster_core.runtime.jit import allocating, compiled, kernel, unsigned
 from geocluster_core.shapes.groups.group import Block
 from geocluster_core.shapes.kinds import CELL, cell
@@ -19,6 +19,8 @@ MOST_VERTICES, WORTHWHILE = 24, 0.8
 MOST_GROWTH = 1.2
 SAMPLE = 255
 EVERYWHERE = (-np.inf, -np.inf, np.inf, np.inf)
+# The columns of a ring's span: its first vertex, and how many it has.
+FIRST, SIZE = range(2)
 
 # The low corner and then the high.
 Box = tuple[float, float, float, float]
@@ -39,13 +41,18 @@ class Cell(NamedTuple):
     box: Box
     # The shell and the holes that matter in the box.
     vertices: Floats
-    sizes: Ints
+    spans: Ints
 
 
-def cells(rings: Rings, within: Box = EVERYWHERE) -> Block:
-    shells = np.flatnonzero(rings.shells)
+def cells(
+    rings: Rings, within: Box = EVERYWHERE, most_vertices: int = MOST_VERTICES, firsts: Ints | None = None
+) -> Block:
+    """`firsts` says where each ring starts, unless they lie end to end. A cell with over `most_vertices` is cut."""
+    shells, vertices = np.flatnonzero(rings.shells), np.require(rings.vertices, np.float64, ["C", "W"])
+    spans = np.column_stack([starts_of(rings.sizes) if firsts is None else firsts, rings.sizes])
+    room = np.empty(int(MOST_GROWTH * (vertices.shape[1] * rings.sizes.sum() + len(spans))))
     boxes, polygons, starts, records = _cut_each(
-        rings.vertices, rings.sizes, np.append(shells, len(rings.sizes)), within
+        vertices, spans, np.append(shells, len(spans)), within, most_vertices, room
     )
     return Block(
         CELL, boxes.reshape(-1, cell.WIDTH), rings.rows[shells[polygons]], parts=-1, along=starts, rings=records
@@ -77,20 +84,28 @@ def _simplify(ring: Floats, box: Box, kept: Floats) -> tuple[int, bool]:
     return count, enters
 
 
+@kernel
+def _vertices_in(spans: Ints) -> int:
+    count = 0
+    for ring in range(len(spans)):
+        count += spans[ring, SIZE]
+    return count
+
+
 @allocating
 def _narrowed(whole: Cell, box: Box) -> Cell:
     """The cell for part of another's box. If nothing there is inside, it has no rings at all."""
-    vertices, sizes = np.empty_like(whole.vertices), np.zeros_like(whole.sizes)
-    read, written, rings, width = 0, 0, 1, vertices.shape[1]
-    for ring, size in enumerate(whole.sizes):
-        count, enters = _simplify(whole.vertices[read : read + size], box, vertices[written:])
-        read += size
+    written, rings, width = 0, 1, whole.vertices.shape[1]
+    vertices, spans = np.empty((_vertices_in(whole.spans), width)), np.zeros_like(whole.spans)
+    for ring in range(len(spans)):
+        first, size = whole.spans[ring, FIRST], whole.spans[ring, SIZE]
+        count, enters = _simplify(whole.vertices[first : first + size], box, vertices[written:])
         if enters:
-            sizes[rings if ring else 0] = count
+            spans[rings if ring else 0, FIRST], spans[rings if ring else 0, SIZE] = written, count
             written, rings = written + count, rings + (ring > 0)
         elif size and cell.surrounds(vertices.reshape(-1), written * width, count, width, box[:2]) == (ring > 0):
-            return Cell(box, vertices[:0], sizes[:0])
-    return Cell(box, vertices[:written], sizes[:rings])
+            return Cell(box, vertices[:0], spans[:0])
+    return Cell(box, vertices[:written], spans[:rings])
 
 
 @allocating
@@ -123,21 +138,20 @@ def _is_worthwhile(whole: Cell, halves: tuple[Cell, Cell]) -> bool:
 
 
 @kernel
-def _box_around(shell: Floats, within: Box) -> Box:
+def _box_around(numbers: Floats, start: int, stop: int, within: Box) -> Box:
     left, bottom, right, top = np.inf, np.inf, -np.inf, -np.inf
-    for vertex in shell:
-        for at in range(0, len(vertex), 2):
-            left, right = min(left, vertex[at]), max(right, vertex[at])
-            bottom, top = min(bottom, vertex[at + 1]), max(top, vertex[at + 1])
+    for at in range(start, stop, 2):
+        x, y = cell.pair_at(numbers, at)
+        left, bottom, right, top = min(left, x), min(bottom, y), max(right, x), max(top, y)
     return max(left, within[0]), max(bottom, within[1]), min(right, within[2]), min(top, within[3])
 
 
 @allocating
-def _cut(polygon: Cell) -> list[Cell]:
+def _cut(polygon: Cell, most_vertices: int) -> list[Cell]:
     done, waiting = [polygon][:0], [_narrowed(polygon, polygon.box)]
     while waiting:
         whole = waiting.pop()
-        if len(whole.vertices) > MOST_VERTICES:
+        if len(whole.vertices) > most_vertices:
             axis = int(whole.box[3] - whole.box[1] > whole.box[2] - whole.box[0])
             halves = _halves(whole, axis)
             halves = halves if _is_worthwhile(whole, halves) else _halves(whole, 1 - axis)
@@ -145,41 +159,43 @@ def _cut(polygon: Cell) -> list[Cell]:
                 waiting.append(halves[0])
                 waiting.append(halves[1])
                 continue
-        if len(whole.sizes):
+        if len(whole.spans):
             done.append(whole)
     return done
 
 
 @kernel
-def _write_record(records: Floats, at: int, vertices: Floats, sizes: Ints) -> int:
-    """Returns where it ends."""
-    first, width = 0, vertices.shape[1]
-    for ring, size in enumerate(sizes):
-        records[at] = cell.header_of(size, width > 2, ring + 1 < len(sizes))
-        for vertex in range(size):
-            for column in range(width):
-                records[unsigned(at + 1 + vertex * width + column)] = vertices[unsigned(first + vertex), column]
-        first, at = first + size, at + 1 + size * width
+def _write_record(records: Floats, at: int, numbers: Floats, width: int, spans: Ints) -> int:
+    """From vertices of so many numbers each. Returns where the record ends."""
+    for ring in range(len(spans)):
+        first, size = spans[ring, FIRST], spans[ring, SIZE]
+        records[at] = cell.header_of(size, width > 2, ring + 1 < len(spans))
+        for number in range(size * width):
+            records[unsigned(at + 1 + number)] = numbers[unsigned(first * width + number)]
+        at += 1 + size * width
     return at
 
 
 @compiled
-def _cut_each(vertices: Floats, sizes: Ints, shells: Ints, within: Box) -> tuple[Floats, Ints, Floats, Floats]:
-    """For each cell: its box, its polygon and where its record starts. Then the records."""
+def _cut_each(
+    vertices: Floats, spans: Ints, shells: Ints, within: Box, most_vertices: int, records: Floats
+) -> tuple[Floats, Ints, Floats, Floats]:
+    """For each cell: its box, its polygon and where its record starts. Then the records, which may have outgrown their room."""
     boxes, polygons, starts = [0.0][:0], [0][:0], [0.0][:0]
-    records, used, stop = np.empty(vertices.size + len(sizes)), 0, 0
+    numbers, width, used, uncut = vertices.reshape(-1), vertices.shape[1], 0, [Cell(within, vertices, spans)]
     for polygon in range(len(shells) - 1):
-        rings, first = sizes[shells[polygon] : shells[polygon + 1]], stop
-        stop += rings.sum()
-        whole = Cell(_box_around(vertices[first : first + rings[0]], within), vertices[first:stop], rings)
-        if whole.box[0] > whole.box[2] or whole.box[1] > whole.box[3]:
+        rings = spans[shells[polygon] : shells[polygon + 1]]
+        box = _box_around(numbers, rings[0, FIRST] * width, (rings[0, FIRST] + rings[0, SIZE]) * width, within)
+        if box[0] > box[2] or box[1] > box[3]:
             continue
-        for each in _cut(whole) if stop - first > MOST_VERTICES else [whole]:
-            if used + each.vertices.size + len(each.sizes) > len(records):
-                records = np.concatenate((records, np.empty(len(records) // 2 + each.vertices.size + len(each.sizes))))
+        uncut[0] = Cell(box, vertices, rings)
+        for each in _cut(uncut[0], most_vertices) if _vertices_in(rings) > most_vertices else uncut:
+            need = _vertices_in(each.spans) * width + len(each.spans)
+            if used + need > len(records):
+                records = np.concatenate((records, np.empty(len(records) // 2 + need)))
             for corner in each.box:
                 boxes.append(corner)
             polygons.append(polygon)
             starts.append(float(used))
-            used = _write_record(records, used, each.vertices, each.sizes)
+            used = _write_record(records, used, each.vertices.reshape(-1), width, each.spans)
     return np.array(boxes), np.array(polygons), np.array(starts), records[:used]

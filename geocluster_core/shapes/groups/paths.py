@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from geocluster_core.runtime.arrays import Flags, Floats, Ints, places_in_runs
+from geocluster_core.runtime.arrays import Floats, Ints, places_in_runs, spread, starts_of
 from geocluster_core.runtime.jit import compiled, unsigned
 from geocluster_core.shapes import checks
 from geocluster_core.shapes.earth import points_at
+from geocluster_core.shapes.forms import Pieces, blank_pieces
 from geocluster_core.shapes.groups import globe
 from geocluster_core.shapes.groups.group import Block, Globe
-from geocluster_core.shapes.groups.interiors import Rings, cells
-from geocluster_core.shapes.kinds import ARC, POINT, SEGMENT, arc
+from geocluster_core.shapes.groups.interiors import MOST_VERTICES, Rings, cells
+from geocluster_core.shapes.kinds import ARC, CELL, KINDS, POINT, SEGMENT, cell
 from geocluster_core.shapes.vectors import Vector, length, read, subtract
 
 NO_POLYGON = -1
+NO_CELLS = Block(CELL, np.empty((0, cell.WIDTH)), np.empty(0, np.int32))
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Paths:
     globe: Globe | None
     # The vertices in their own CRS, which differ only on a Mercator map.
     coordinates: Floats
+    # In the plane, a cell with more vertices than this is cut.
+    cell_vertices: int = MOST_VERTICES
 
     @classmethod
     def of(cls, vertices: Floats, sizes: Ints, rows: Ints, polygons: Ints, globe: Globe | None) -> Self:
@@ -63,7 +67,7 @@ class Paths:
                 'the coordinates cannot be degrees of [longitude, latitude]; give their `crs`, or `crs="planar"`',
             )
         if self.globe.edges is None and not self.globe.system.mercator and self._has_edges:
-            paths, _, starts, stops = self._edges()
+            paths, starts, stops = self._edges()
             checks.refuse(
                 globe.goes_the_long_way(
                     self.vertices[starts], self.vertices[stops], self.polygons[paths] != NO_POLYGON
@@ -81,29 +85,42 @@ class Paths:
     def _has_edges(self) -> bool:
         return len(self.vertices) > len(self.sizes)
 
-    def _edges(self) -> tuple[Ints, Ints, Ints, Ints]:
-        return _edges_of(*(np.require(column, np.int64, ["C", "W"]) for column in (self.sizes, self.rows)))
+    def _edges(self) -> tuple[Ints, Ints, Ints]:
+        """Each edge's path and its two vertices."""
+        counts = _edges_in(self.sizes)
+        starts = spread(starts_of(self.sizes), counts)
+        return np.arange(len(counts)).repeat(counts), starts, starts + (self.sizes > 1).repeat(counts)
 
     def blocks(self, hollow: bool) -> Iterator[Block]:
-        if not self._has_edges and self.polygons.max(initial=NO_POLYGON) == NO_POLYGON:
+        rings = np.flatnonzero(self.polygons != NO_POLYGON)
+        if not (self._has_edges or len(rings)):
             yield self._points()
-            return
-        (paths, parts, starts, stops), places = self._edges(), self.vertices
-        if self.globe:
-            arcs = globe.follow(places.take(starts, axis=0), places.take(stops, axis=0), self.globe)
-            paths, parts, places = paths[arcs.edges], parts[arcs.edges], np.concatenate([arcs.starts, arcs.stops])
-            starts, stops = np.arange(len(places), dtype=np.int32).reshape(2, -1)
-            yield self._outline(paths, parts, points_at(places), (starts, stops), arcs.bulges)
-        elif (self.sizes == 1).all():
-            yield Block(POINT, places, self.rows, parts)
+        elif self.globe:
+            yield from self._on_the_earth(rings, self.globe)
         else:
-            yield self._outline(paths, parts, places, (starts, stops))
+            firsts, inside = starts_of(self.sizes), NO_CELLS
+            if len(rings):
+                outline = self._rings(rings, self.vertices, _edges_in(self.sizes))
+                inside = cells(outline, most_vertices=self.cell_vertices, firsts=firsts[rings])
+            yield _segments(self.vertices, firsts, self.sizes, self.rows, inside)
 
-        if len(rings := np.flatnonzero(self.polygons != NO_POLYGON)):
-            ringed = (self.polygons != NO_POLYGON).take(paths) if len(rings) < len(self.sizes) else slice(None)
-            shells, sizes = np.diff(self.polygons[rings], prepend=NO_POLYGON) != 0, np.bincount(paths)[rings]
-            outline = Rings(places.take(starts[ringed], axis=0), sizes, shells, self.rows[rings])
-            yield from globe.interiors(outline, arcs.middles[ringed], self.globe) if self.globe else [cells(outline)]
+    def _on_the_earth(self, rings: Ints, surface: Globe) -> Iterator[Block]:
+        paths, starts, stops = self._edges()
+        arcs = globe.follow(self.vertices.take(starts, axis=0), self.vertices.take(stops, axis=0), surface)
+        parts, paths = places_in_runs(self.rows[paths])[arcs.edges], paths[arcs.edges]
+        # Each arc is a path of its own.
+        points, sizes = points_at(np.hstack([arcs.starts, arcs.stops]).reshape(-1, 2)), self.sizes.clip(max=2)[paths]
+        chords = _segments(points, np.arange(0, len(points), 2), sizes, self.rows[paths], NO_CELLS)
+        yield replace(chords, kind=ARC, geometry=np.hstack([chords.geometry, arcs.bulges]), parts=parts)
+        if len(rings):
+            ringed = (self.polygons != NO_POLYGON).take(paths)
+            outline = self._rings(rings, arcs.starts[ringed], np.bincount(paths))
+            yield from globe.interiors(outline, arcs.middles[ringed], surface)
+
+    def _rings(self, chosen: Ints, vertices: Floats, edges: Ints) -> Rings:
+        """`edges` says how many each path has."""
+        shells = np.diff(self.polygons[chosen], prepend=NO_POLYGON) != 0
+        return Rings(vertices, edges[chosen], shells, self.rows[chosen])
 
     def _points(self) -> Block:
         """On the Earth a point is an arc of no length."""
@@ -113,50 +130,38 @@ class Paths:
         points = points_at(np.ascontiguousarray(self.vertices))
         return Block(ARC, np.hstack([points, points, np.zeros_like(points)]), self.rows, parts, turns=1)
 
-    def _outline(
-        self, paths: Ints, parts: Ints, points: Floats, ends: tuple[Ints, Ints], bulges: Floats | None = None
-    ) -> Block:
-        """`ends` are the places among `points` where each edge starts and stops."""
-        rows, like = self.rows.astype(np.int32).take(paths), (0.0,) * points.shape[1]
-        geometry, drawn = np.empty((len(paths), (2 + bool(self.globe)) * len(like))), (self.sizes > 1).take(paths)
-        turns, along = _store_edges(np.require(points, np.float64, ["C", "W"]), *ends, rows, drawn, like, geometry)
-        if bulges is not None:
-            geometry[:, arc.BULGE :] = bulges
-        return Block(ARC if self.globe else SEGMENT, geometry, rows, parts, turns, along)
+
+def _edges_in(sizes: Ints) -> Ints:
+    """A point is an edge of no length."""
+    return np.maximum(sizes - 1, 1, dtype=np.int64)
+
+
+def _segments(points: Floats, firsts: Ints, sizes: Ints, rows: Ints, inside: Block) -> Block:
+    """The edges of paths that start at `firsts`, and then some cells. As one block they are a table without a copy."""
+    edges, like = int(_edges_in(sizes).sum()), (0.0,) * points.shape[1]
+    table = blank_pieces(edges + len(inside.rows), 2 * len(like))
+    paths = (np.require(column, np.int64, ["C", "W"]) for column in (firsts, sizes, rows))
+    _store_edges(np.require(points, np.float64, ["C", "W"]), *paths, like, table)
+    table.kinds[:edges], table.kinds[edges:] = KINDS.index(SEGMENT), CELL
+    inside.write_to(table, slice(edges, None))
+    return Block.of(table if inside.rings is None else table._replace(rings=inside.rings))
 
 
 @compiled
-def _edges_of(sizes: Ints, rows: Ints) -> tuple[Ints, Ints, Ints, Ints]:
-    """Each edge's path, its number within its shape, and its two vertices. A point is an edge of no length."""
-    count, first, edge, part = 0, 0, 0, 0
-    for size in sizes:
-        count += max(size - 1, 1)
-    paths, (parts, starts, stops) = np.empty(count, np.int64), np.empty((3, count), np.int32)
+def _store_edges(points: Floats, firsts: Ints, sizes: Ints, rows: Ints, like: Vector, table: Pieces) -> None:
+    """Each edge's ends are in dictionary order."""
+    axes, edge, part, before = len(like), 0, 0, 0.0
     for path, size in enumerate(sizes):
-        part = part if path and rows[path] == rows[path - 1] else 0
-        for vertex in range(first, first + max(size - 1, 1)):
-            at = unsigned(edge)
-            paths[at], parts[at], starts[at], stops[at] = path, part, vertex, vertex + (size > 1)
-            edge, part = edge + 1, part + 1
-        first += size
-    return paths, parts, starts, stops
-
-
-@compiled
-def _store_edges(
-    points: Floats, starts: Ints, stops: Ints, rows: Ints, drawn: Flags, like: Vector, geometry: Floats
-) -> tuple[Ints, Floats]:
-    """Write each edge's ends in dictionary order, and return the columns `turns` and `along`."""
-    turns, along, axes, before, row = np.empty(len(rows), np.int8), np.empty(len(rows)), len(like), 0.0, -1
-    for edge in range(len(rows)):
-        a, b = read(points[unsigned(starts[edge])], 0, like), read(points[unsigned(stops[edge])], 0, like)
-        backward, size = 0, length(subtract(b, a))
-        for axis in range(axes - 1, -1, -1):
-            backward = int(b[axis] < a[axis]) | (int(b[axis] == a[axis]) & backward)
-        for axis in range(axes):
-            geometry[edge, unsigned(axes * backward + axis)] = a[axis]
-            geometry[edge, unsigned(axes * (1 - backward) + axis)] = b[axis]
-        before, row = before * (rows[edge] == row), rows[edge]
-        turns[edge], along[edge] = 1 - 2 * backward, before + size * backward if drawn[edge] else math.nan
-        before += size
-    return turns, along
+        if path and rows[path] != rows[path - 1]:
+            part, before = 0, 0.0
+        for vertex in range(firsts[path], firsts[path] + max(size - 1, 1)):
+            a, b = read(points[unsigned(vertex)], 0, like), read(points[unsigned(vertex + (size > 1))], 0, like)
+            at, backward, span = unsigned(edge), 0, length(subtract(b, a))
+            for axis in range(axes - 1, -1, -1):
+                backward = int(b[axis] < a[axis]) | (int(b[axis] == a[axis]) & backward)
+            for axis in range(axes):
+                table.geometry[at, unsigned(axes * backward + axis)] = a[axis]
+                table.geometry[at, unsigned(axes * (1 - backward) + axis)] = b[axis]
+            table.rows[at], table.parts[at], table.turns[at] = rows[path], part, 1 - 2 * backward
+            table.along[at] = before + span * backward if size > 1 else math.nan
+            edge, part, before = edge + 1, part + 1, before + span

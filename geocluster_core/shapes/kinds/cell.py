@@ -11,6 +11,7 @@ import math
 
 from geocluster_core.runtime.arrays import Floats
 from geocluster_core.runtime.jit import kernel, routine, unsigned
+from geocluster_core.runtime.lanes import any_of, select, width_of
 from geocluster_core.shapes.vectors import Vector, larger, largest, smaller, subtract, wedge
 
 WIDTH = 4
@@ -44,7 +45,7 @@ def _turn(a: Vector, b: Vector, place: Vector) -> float:
 def _is_left(a: Vector, b: Vector, place: Vector) -> bool:
     """A place on the line counts as a hair along x from there, and a far smaller hair along y."""
     turn = _turn(a, b, place)
-    return turn > 0 if turn != 0 else a[1] > b[1] if a[1] != b[1] else b[0] > a[0]
+    return select(turn != 0, turn > 0, a[1] > b[1] if a[1] != b[1] else b[0] > a[0])
 
 
 @kernel
@@ -52,8 +53,8 @@ def _in_bulge(a: Vector, control: Vector, b: Vector, place: Vector) -> bool:
     """Whether the place is between a parabola and its chord."""
     side = _turn(a, b, control)
     on_a, on_b, on_control = _turn(b, control, place), _turn(control, a, place), _turn(a, b, place)
-    between = on_a * side > 0 and on_b * side > 0 and 4 * on_a * on_b > on_control * on_control
-    return between and _is_left(a, b, place) == (side > 0)
+    between = (on_a * side > 0) & (on_b * side > 0) & (4 * on_a * on_b > on_control * on_control)
+    return between & (_is_left(a, b, place) == (side > 0))
 
 
 @kernel
@@ -62,10 +63,11 @@ def surrounds(rings: Floats, first: int, vertices: int, stride: int, place: Vect
     odd, before = False, first + (vertices - 1) * stride
     for at in range(first, first + vertices * stride, stride):
         a, b = pair_at(rings, before), pair_at(rings, at)
-        if (a[1] > place[1]) != (b[1] > place[1]):
-            odd ^= _is_left(a, b, place) == (b[1] > a[1])
+        straddles = (a[1] > place[1]) != (b[1] > place[1])
+        if width_of(straddles) > 1 or any_of(straddles):
+            odd = odd != (straddles & (_is_left(a, b, place) == (b[1] > a[1])))
         if stride > 2:
-            odd ^= _in_bulge(a, pair_at(rings, before + 2), b, place)
+            odd = odd != _in_bulge(a, pair_at(rings, before + 2), b, place)
         before = at
     return odd
 
@@ -73,9 +75,9 @@ def surrounds(rings: Floats, first: int, vertices: int, stride: int, place: Vect
 @routine
 def _within_rings(rings: Floats, record: int, place: Vector) -> bool:
     at, inside, more = record, True, True
-    while inside and more:
+    while any_of(inside) and more:
         vertices, stride, more = ring_at(rings, at)
-        inside = vertices == 0 or surrounds(rings, at + 1, vertices, stride, place) == (at == record)
+        inside &= (vertices == 0) | (surrounds(rings, at + 1, vertices, stride, place) == (at == record))
         at += 1 + vertices * stride
     return inside
 
@@ -83,7 +85,8 @@ def _within_rings(rings: Floats, record: int, place: Vector) -> bool:
 @kernel
 def holds(piece: Floats, rings: Floats, record: int, place: Vector) -> bool:
     x, y = place[0], place[1]
-    return bool(piece[0] <= x <= piece[2] and piece[1] <= y <= piece[3]) and _within_rings(rings, record, (x, y))
+    boxed = (piece[0] <= x) & (x <= piece[2]) & (piece[1] <= y) & (y <= piece[3])
+    return boxed & _within_rings(rings, record, (x, y)) if any_of(boxed) else boxed
 
 
 @kernel
