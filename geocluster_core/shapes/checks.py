@@ -53,8 +53,10 @@ def one_each(values: Any, shape: tuple[int, ...], name: str) -> Floats:
         raise InputError(f"{name} must have shape {shape}, not {array.shape}") from None
 
 
-def finite(values: Floats, rows: Ints, name: str) -> None:
+def finite(values: Floats, rows: Ints, name: str, sizes: Ints | int = 1) -> None:
+    """`sizes` says how many of the values each of the rows has."""
     if values.size and not -MAX_COORDINATE <= values.min() <= values.max() <= MAX_COORDINATE:
+        rows = np.repeat(rows, sizes)
         refuse(np.isnan(values), rows, f"{name} is NaN")
         refuse(np.isinf(values), rows, f"{name} is infinite")
         refuse(np.abs(values) > MAX_COORDINATE, rows, f"{name} is beyond the limit of {MAX_COORDINATE:g}")

@@ -180,7 +180,7 @@ def _write_record(records: Floats, at: int, numbers: Floats, width: int, spans: 
 def _cut_each(
     vertices: Floats, spans: Ints, shells: Ints, within: Box, most_vertices: int, records: Floats
 ) -> tuple[Floats, Ints, Floats, Floats]:
-    """For each cell: its box, its polygon and where its record starts. Then the records, which may have outgrown their room."""
+    """For each cell: its box, its polygon and where its record starts. Then the records, which grow if need be."""
     boxes, polygons, starts = [0.0][:0], [0][:0], [0.0][:0]
     numbers, width, used, uncut = vertices.reshape(-1), vertices.shape[1], 0, [Cell(within, vertices, spans)]
     for polygon in range(len(shells) - 1):

@@ -44,7 +44,7 @@ class Paths:
     def of(cls, vertices: Floats, sizes: Ints, rows: Ints, polygons: Ints, globe: Globe | None) -> Self:
         """From coordinates as they were given. On the Earth they become degrees, with no heights."""
         vertices = vertices[:, :2] if globe else vertices
-        checks.finite(vertices, rows if len(vertices) == len(rows) else rows.repeat(sizes), "a coordinate")
+        checks.finite(vertices, rows, "a coordinate", sizes)
         paths = cls(globe.system.to_places(vertices) if globe else vertices, sizes, rows, polygons, globe, vertices)
         paths._check()
         return paths
