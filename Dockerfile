@@ -1,7 +1,7 @@
 # For a CPU:  docker build -t geocluster .
 # For a GPU:  docker build -t geocluster:gpu --build-arg EXTRAS=files,gds,gpu .
 # CUDA comes with the Python packages, so both start from the same image; the host needs only its driver.
-ARG PYTHON=python:3.11-slim
+ARG PYTHON=python:3.14-slim
 
 FROM ${PYTHON} AS build
 ARG EXTRAS=files,gds
