@@ -3,15 +3,12 @@
 import random
 import threading
 from collections.abc import Hashable
-from typing import Generic, TypeVar
-
-Value = TypeVar("Value")
 
 # Roughly what Python's own objects add to an entry.
 OVERHEAD = 2048
 
 
-class BoundedCache(Generic[Value]):
+class BoundedCache[Value]:
     """Entries leave at random. So a rotation that is a little too long misses seldom, not every time."""
 
     def __init__(self, capacity: int) -> None:

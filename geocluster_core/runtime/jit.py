@@ -5,7 +5,7 @@ or CUDA driver calls it, and the interpreter can run it too. A `compiled` functi
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -14,8 +14,6 @@ from numba.extending import overload
 from geocluster_core.runtime.code_cache import FunctionCache
 from geocluster_core.runtime.lane_type import Lanes
 from geocluster_core.runtime.pipeline import EntryCompiler, KernelCompiler
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without the runtime (`_nrt`), passing an array costs no reference counting. So a kernel must never
 # return an array to a `compiled` function, which would release it once too often.
@@ -26,7 +24,9 @@ ENTRY_POINTS: dict[str, Any] = {}
 ROUTINES: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
-def chosen_by_type(function: Function, choose: Callable[..., Any], inline: bool = True) -> Function:
+def chosen_by_type[Function: Callable[..., Any]](
+    function: Function, choose: Callable[..., Any], inline: bool = True
+) -> Function:
     """In compiled code, replace `function` with what `choose` returns for the types of its arguments."""
     overload(function, jit_options={**OPTIONS, "forceinline": inline}, strict=False)(choose)
     if not inline:
@@ -34,17 +34,17 @@ def chosen_by_type(function: Function, choose: Callable[..., Any], inline: bool 
     return function
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Make a function callable from compiled code, where it is inlined."""
     return chosen_by_type(function, lambda *_: function)
 
 
-def routine(function: Function) -> Function:
+def routine[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that is too long, or too rarely needed, to copy into each caller."""
     return chosen_by_type(function, lambda *_: function, inline=False)
 
 
-def named(name: str) -> Callable[[Function], Function]:
+def named[Function: Callable[..., Any]](name: str) -> Callable[[Function], Function]:
     """Name a closure. Numba links by name, so two cached closures that share one could be confused."""
 
     def rename(function: Function) -> Function:
@@ -72,13 +72,13 @@ def method(name: str) -> Callable[..., Any]:
     )
 
 
-def allocating(function: Function) -> Function:
+def allocating[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of `compiled` functions that may make arrays."""
     overload(function, jit_options={**OPTIONS, "_nrt": True}, strict=False, target="cpu")(lambda *_: function)
     return function
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile for the CPU on first use, keep the result on disk, and run without the GIL."""
     name = f"{function.__module__}.{function.__qualname__}"
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": EntryCompiler}

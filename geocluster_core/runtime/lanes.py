@@ -6,7 +6,7 @@ also what a GPU runs, and is followed by its form for lanes.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -14,13 +14,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from geocluster_core.runtime import gather  # noqa: F401
-from geocluster_core.runtime.jit import Function, chosen_by_type, unsigned
+from geocluster_core.runtime.jit import chosen_by_type, unsigned
 from geocluster_core.runtime.lane_type import LANES, MASK, Lanes, flags_of, lanes_for
 
-Value = TypeVar("Value")
 
-
-def _or_lanes(form: Callable[..., Any], is_wide: Callable[..., bool] | None = None) -> Callable[[Function], Function]:
+def _or_lanes[Function: Callable[..., Any]](
+    form: Callable[..., Any], is_wide: Callable[..., bool] | None = None
+) -> Callable[[Function], Function]:
     """Use `form` in place of a function where `is_wide` says so of its arguments' types, or else where one is lanes."""
     wide = is_wide or (lambda *kinds: any(isinstance(kind, Lanes) for kind in kinds))
     return lambda function: chosen_by_type(function, lambda *kinds: form if wide(*kinds) else function)
@@ -36,7 +36,7 @@ def _blend(context: Any, mask: Any, a: Any, b: Any) -> Any:
 
 
 @_or_lanes(lambda condition, a, b: _blend(condition, a, b), lambda condition, *_: isinstance(condition, Lanes))
-def select(condition: bool, a: Value, b: Value) -> Value:
+def select[Value](condition: bool, a: Value, b: Value) -> Value:
     return a if condition else b
 
 
@@ -80,12 +80,12 @@ def width_of(value: Any) -> int:
 
 
 @_or_lanes(lambda value: _least(value))
-def least_of(value: Value) -> Value:
+def least_of[Value](value: Value) -> Value:
     return value
 
 
 @_or_lanes(lambda value: -_least(-value))
-def most_of(value: Value) -> Value:
+def most_of[Value](value: Value) -> Value:
     return value
 
 
@@ -112,7 +112,7 @@ def _lane(context: Any, value: Any, lane: Any) -> Any:
 
 
 @_or_lanes(lambda value, lane: _lane(value, lane), lambda value, _: _narrowed(value) != value)
-def in_lane(value: Value, lane: int) -> Value:
+def in_lane[Value](value: Value, lane: int) -> Value:
     """One lane of a number, or of every number in nested tuples."""
     return value
 
@@ -156,7 +156,9 @@ def for_lanes(function: Callable[..., Any], wanted: bool, arguments: tuple[Any, 
 
 
 @_or_lanes(_each_lane, _has_lanes)
-def each_lane(function: Callable[..., Value], wanted: bool, arguments: tuple[Any, ...], otherwise: Value) -> Value:
+def each_lane[Value](
+    function: Callable[..., Value], wanted: bool, arguments: tuple[Any, ...], otherwise: Value
+) -> Value:
     """As `for_lanes`, keeping the results."""
     return function(*arguments) if wanted else otherwise
 

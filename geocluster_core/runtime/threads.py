@@ -6,10 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
 from threading import current_thread, main_thread
-from typing import TypeVar
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
@@ -26,7 +22,7 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def each(
+def each[Task, Result](
     work: Callable[[Task], Result],
     tasks: Iterable[Task],
     threads: int | None = None,

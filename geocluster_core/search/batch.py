@@ -8,7 +8,7 @@ from numba import types
 
 from geocluster_core.runtime.arrays import Floats, Ints
 from geocluster_core.runtime.deadline import NEVER
-from geocluster_core.runtime.jit import Function, chosen_by_type, kernel, unsigned
+from geocluster_core.runtime.jit import chosen_by_type, kernel, unsigned
 from geocluster_core.runtime.lanes import select
 from geocluster_core.search.tree import Frame, probe_at
 from geocluster_core.shapes.measure import Probe
@@ -54,7 +54,7 @@ def without_shapes(batch: Batch) -> Batch:
     return batch._replace(shapes=NO_SHAPES) if has_shapes(batch) else batch
 
 
-def for_shapes(instead: Callable[..., Any]) -> Callable[[Function], Function]:
+def for_shapes[Function: Callable[..., Any]](instead: Callable[..., Any]) -> Callable[[Function], Function]:
     """Make a kernel whose first argument is a batch. Where shapes ask, `instead` is compiled in its place."""
 
     def choose_between(function: Function) -> Function:

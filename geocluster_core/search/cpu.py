@@ -12,7 +12,7 @@ from geocluster_core.runtime.arrays import Ints
 from geocluster_core.runtime.deadline import check_in_time, deadline_in, expire
 from geocluster_core.runtime.direct import direct_for
 from geocluster_core.runtime.prefetch import CACHE_BYTES
-from geocluster_core.runtime.threads import Result, each, shares, usable_cores
+from geocluster_core.runtime.threads import each, shares, usable_cores
 from geocluster_core.search.askers import Askers
 from geocluster_core.search.batch import Batch, has_shapes, without_shapes
 from geocluster_core.search.collect import FEW, Kept
@@ -141,7 +141,7 @@ class CpuDriver(Driver):
                 sink.take(Lists(found.points[:done], starts[:done], ends[:done], found.entries))
             order, keys = order[done:], keys[done:]
 
-    def _share_out(
+    def _share_out[Result](
         self, work: Callable[[Batch, Ints], Result], threaded: int, batch: Batch, points: Array
     ) -> list[Result]:
         count = len(batch.points if points is None else points)

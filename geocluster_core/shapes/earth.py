@@ -16,7 +16,7 @@ from typing import Any, cast
 import numpy as np
 
 from geocluster_core.runtime.arrays import Floats
-from geocluster_core.runtime.jit import Function, chosen_by_type, compiled, kernel, routine
+from geocluster_core.runtime.jit import chosen_by_type, compiled, kernel, routine
 from geocluster_core.runtime.lanes import select
 from geocluster_core.shapes.vectors import (
     Vector,
@@ -51,7 +51,9 @@ class OnEarth:
     __slots__ = ()
 
 
-def earth_only(planar: Callable[..., Any], inline: bool = True) -> Callable[[Function], Function]:
+def earth_only[Function: Callable[..., Any]](
+    planar: Callable[..., Any], inline: bool = True
+) -> Callable[[Function], Function]:
     """Make a kernel whose first argument is a frame or a probe. Off the Earth, `planar` is called in its place."""
 
     def choose_between(earthly: Function) -> Function:

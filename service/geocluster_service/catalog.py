@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
 
 from geocluster_core.errors import IndexFileError, InputError
 from geocluster_core.index import Index
@@ -20,8 +19,6 @@ from geocluster_service.metrics import Metrics
 from geocluster_service.problems import Problem, RefusalError
 from geocluster_service.settings import Settings
 from geocluster_service.store import Store
-
-T = TypeVar("T")
 
 RETRY_SECONDS = 30
 
@@ -87,7 +84,7 @@ class Catalog:
         """Whether its version is still the current or the previous one."""
         return any(version.job == served.version.job for version in self._store.versions(served.name))
 
-    async def with_journal(self, name: str, work: Callable[[Journal], T]) -> T:
+    async def with_journal[T](self, name: str, work: Callable[[Journal], T]) -> T:
         """Run `work` on a thread, and serve the revision that it leaves. Do not cancel this."""
         async with self._turns[name]:
             return await self._in_turn(name, work)
@@ -111,7 +108,7 @@ class Catalog:
                 # Loading it again either mends this or reports why.
                 self._out_of_step.add(name)
 
-    async def _in_turn(self, name: str, work: Callable[[Journal], T]) -> T:
+    async def _in_turn[T](self, name: str, work: Callable[[Journal], T]) -> T:
         if not (journal := self.journals.get(name)):
             raise OutOfStepError
         try:

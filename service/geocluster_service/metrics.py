@@ -4,14 +4,11 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import TypeVar
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
 from geocluster_service.problems import STATUSES
-
-T = TypeVar("T")
 
 SECONDS = [float(f"{step}e{power}") for power in range(-5, 2) for step in (1, 2, 3, 5, 7)]
 BUILD_SECONDS = [0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3600]
@@ -35,7 +32,7 @@ class Histogram:
         family.add_metric(labels, list(zip(bounds, accumulate(self._counts), strict=True)), self._sum)
 
 
-def series(values: T | Mapping[str, T]) -> list[tuple[list[str], T]]:
+def series[T](values: T | Mapping[str, T]) -> list[tuple[list[str], T]]:
     """Label values and samples. A mapping is copied first, because the event loop may be adding to it."""
     return [([key], value) for key, value in dict(values).items()] if isinstance(values, Mapping) else [([], values)]
 

@@ -2,17 +2,14 @@
 
 import warnings
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 
 from geocluster_core.build.training.optimiser import training_on
 from geocluster_core.errors import DeviceError
 
-Trained = TypeVar("Trained")
 
-
-def train_on(device: str, train: Callable[[], Trained]) -> Trained:
+def train_on[Trained](device: str, train: Callable[[], Trained]) -> Trained:
     """Run `train`. With "auto" it starts again on the CPU if the GPU is full, too old or otherwise unusable."""
     if device.startswith("cuda") or (device == "auto" and torch.version.cuda and torch.cuda.is_available()):
         try:

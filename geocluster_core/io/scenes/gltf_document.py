@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, field
@@ -11,7 +11,6 @@ from geocluster_core.errors import InputError
 from geocluster_core.io.scenes.words import quoted
 
 Count = Annotated[int, Meta(ge=0, le=1 << 40)]
-Item = TypeVar("Item")
 
 DECODED = ("KHR_mesh_quantization", "KHR_draco_mesh_compression", "EXT_mesh_gpu_instancing")
 # Words in the names of extensions that leave geometry as it is.
@@ -146,7 +145,7 @@ def parse(content: memoryview) -> tuple[Document, memoryview | None]:
         raise InputError(f"the file is not valid glTF: {error!s:.200}") from error
 
 
-def entry(items: Sequence[Item], index: int, subject: str) -> Item:
+def entry[Item](items: Sequence[Item], index: int, subject: str) -> Item:
     if index >= len(items):
         raise InputError(f"the file refers to {subject} {index}, and has {len(items):,}")
     return items[index]

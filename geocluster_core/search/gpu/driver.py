@@ -16,7 +16,7 @@ from geocluster_core.search.filter import NO_NUMBERS, PieceFilter
 from geocluster_core.search.forest import Forest
 from geocluster_core.search.gpu import kernels
 from geocluster_core.search.gpu.compiler import Entry
-from geocluster_core.search.gpu.launch import Launch, Launcher, Nested, each_array
+from geocluster_core.search.gpu.launch import Launch, Launcher, each_array
 from geocluster_core.search.gpu.runtime import Gpu
 from geocluster_core.search.lists import Lists
 from geocluster_core.search.nearest import walk_nearest
@@ -69,7 +69,7 @@ class GpuDriver(Driver):
         )
         return Uploaded(sort, search, descent, general, [*_tensors_in(fixed[1]), *_tensors_in(there)])
 
-    def upload(self, arrays: Nested) -> Nested:
+    def upload[Nested](self, arrays: Nested) -> Nested:
         """The copies are complete on return, so any stream may read them."""
         return each_array(arrays, self._tensor_of)
 

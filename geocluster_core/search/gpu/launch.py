@@ -5,7 +5,7 @@ than searching millions of points, so here the tree is typed and unpacked once.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +14,6 @@ from torch import Tensor
 
 from geocluster_core.search.gpu.compiler import Capability, Entry, kernel_for
 
-Nested = TypeVar("Nested")
 BLOCK = 128
 
 
@@ -26,7 +25,7 @@ class Launch(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-def each_array(value: Nested, convert: Callable[[Any], Any]) -> Nested:
+def each_array[Nested](value: Nested, convert: Callable[[Any], Any]) -> Nested:
     """Nested named tuples, with every array or tensor in them converted."""
     converted: Any = value
     if isinstance(value, np.ndarray | Tensor):

@@ -6,7 +6,7 @@ Each call is written once, in `queries` or `calls`, as steps that do no I/O. The
 from collections.abc import Callable, Coroutine
 from contextlib import closing
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+from typing import Any, Concatenate, Self, cast
 
 import httpx
 
@@ -19,12 +19,10 @@ from geocluster_service.states import IndexState as Description
 
 __all__ = ["AsyncClient", "Client", "Description", "Edited", "Job", "Page", "ServerError"]
 
-P = ParamSpec("P")
-T = TypeVar("T")
-Call = Callable[Concatenate[Calls[Any], P], Steps[T]]
+type Call[**P, T] = Callable[Concatenate[Calls[Any], P], Steps[T]]
 
 
-def _blocking(call: Call[P, T]) -> Callable[Concatenate["Client", P], T]:
+def _blocking[**P, T](call: Call[P, T]) -> Callable[Concatenate["Client", P], T]:
     @wraps(call)
     def run(self: "Client", /, *arguments: P.args, **options: P.kwargs) -> T:
         with closing(call(self, *arguments, **options)) as steps:
@@ -38,7 +36,7 @@ def _blocking(call: Call[P, T]) -> Callable[Concatenate["Client", P], T]:
     return run
 
 
-def _awaitable(call: Call[P, T]) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+def _awaitable[**P, T](call: Call[P, T]) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     @wraps(call)
     async def run(self: "AsyncClient", /, *arguments: P.args, **options: P.kwargs) -> T:
         with closing(call(self, *arguments, **options)) as steps:

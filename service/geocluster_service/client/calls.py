@@ -15,7 +15,7 @@ from geocluster_core.results import Page, Record
 from geocluster_core.runtime.progress import Progress, progress_bar
 from geocluster_core.sorts import are_geometries
 from geocluster_service.client import edits, listing
-from geocluster_service.client.connection import Http, given
+from geocluster_service.client.connection import given
 from geocluster_service.client.geometries import geometry_records, own_crs
 from geocluster_service.client.queries import Queries
 from geocluster_service.client.steps import Steps, error_of
@@ -26,7 +26,7 @@ from geocluster_service.states import MAX_PAGE, Edited, IndexState, Job, JobList
 POLL_SECONDS = 0.2
 
 
-class Calls(Queries[Http]):
+class Calls[Http: (httpx.Client, httpx.AsyncClient)](Queries[Http]):
     def _get(self, /, ids: Iterable[str | int]) -> Steps[list[Record | None]]:
         """The record of each id, or None if no shape has it. Many ids take several requests."""
         wanted = listed_ids(ids, "get")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import httpx
@@ -10,10 +10,8 @@ import httpx
 from geocluster_core.errors import InputError
 from geocluster_service.client.steps import Steps, exchange
 
-Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
-
-class Connection(Generic[Http]):
+class Connection[Http: (httpx.Client, httpx.AsyncClient)]:
     _connect: Callable[..., Http]
 
     def __init__(

@@ -2,13 +2,14 @@
 
 from typing import Any, cast
 
+import httpx
 import msgspec
 
 from geocluster_core.errors import InputError, LimitError
 from geocluster_core.options import PairOptions, as_builtins, for_nearest, for_radius
 from geocluster_core.query.arguments import leading_shape
 from geocluster_core.results import Found, Pairs, Within
-from geocluster_service.client.connection import Connection, Http, given
+from geocluster_service.client.connection import Connection, given
 from geocluster_service.client.questions import Question
 from geocluster_service.client.replies import Reply, joined, pairs_in
 from geocluster_service.client.steps import ServerError, Steps
@@ -18,7 +19,7 @@ from geocluster_service.packing import MEDIA_TYPE, pack
 LONGEST_RADIUS = 1e150
 
 
-class Queries(Connection[Http]):
+class Queries[Http: (httpx.Client, httpx.AsyncClient)](Connection[Http]):
     def _query(self, /, points: Any, k: int = 1, **options: Any) -> Steps[Found]:
         """The k nearest shapes of each point or shape, with the arguments of `Index.query`.
 

@@ -5,15 +5,13 @@ import time
 from collections.abc import Generator
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import httpx
 import msgspec
 
 from geocluster_core.errors import LimitError
 from geocluster_service.problems import Problem
-
-T = TypeVar("T")
 
 
 class Download(NamedTuple):
@@ -26,7 +24,7 @@ class Download(NamedTuple):
 # A call yields a request to send or seconds to sleep, and is told what came of it.
 Step = httpx.Request | Download | float
 Outcome = httpx.Response | httpx.TransportError | None
-Steps = Generator[Step, Outcome, T]
+type Steps[T] = Generator[Step, Outcome, T]
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 60.0
 BAD_INPUT = {400, 404, 409, 422}

@@ -8,14 +8,13 @@ import zlib
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from itertools import count
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 from starlette.types import Message, Receive, Scope, Send
 
 from geocluster_core.errors import InputError, LimitError
 from geocluster_service.problems import RefusalError
 
-T = TypeVar("T")
 Headers = Sequence[tuple[bytes, bytes]]
 
 IDLE_SECONDS = 60
@@ -70,7 +69,7 @@ class Exchange:
             raise client_left()
         self.watch()
 
-    async def while_wanted(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+    async def while_wanted[T](self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         """Await `work(*arguments)`, but cancel it and raise at the deadline, or as soon as the client leaves."""
         working = asyncio.ensure_future(work(*arguments))
         try:

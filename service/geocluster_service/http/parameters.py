@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
 
 from geocluster_core.errors import InputError, LimitError
 from geocluster_service.problems import RefusalError
-
-T = TypeVar("T")
 
 MAX_OPTION_BYTES = 2**20
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
@@ -27,7 +25,7 @@ def from_query_string(text: bytes) -> dict[str, str]:
     return values
 
 
-def decoded(decode: Callable[[Any], T], text: Any, subject: str) -> T:
+def decoded[T](decode: Callable[[Any], T], text: Any, subject: str) -> T:
     """Call a msgspec decoder, and say what is wrong in terms of `subject`."""
     try:
         return decode(text)

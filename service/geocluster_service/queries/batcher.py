@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Hashable, Iterable
 from itertools import chain, takewhile
 from time import perf_counter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from geocluster_core.errors import OverdueError
 from geocluster_core.query.request import Request
@@ -20,8 +20,6 @@ from geocluster_service.queries.admission import Ticket
 from geocluster_service.queries.engine import LOOP_SECONDS, TURN_SECONDS, Engine, Lane, work_of
 from geocluster_service.queries.kernels import ShapeKernels
 from geocluster_service.queries.slices import Slicer
-
-T = TypeVar("T")
 
 BATCH_RESULTS = 4096
 # A request that has waited longer than this is checked for a client that has left.
@@ -151,7 +149,7 @@ def refuse_unwanted(queued: Iterable[Waiting]) -> None:
             settle(waiting.future, error)
 
 
-def settle(future: asyncio.Future[T], outcome: T | Exception) -> None:
+def settle[T](future: asyncio.Future[T], outcome: T | Exception) -> None:
     """Unless its waiter has gone."""
     if future.done():
         return

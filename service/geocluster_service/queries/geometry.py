@@ -1,6 +1,6 @@
 """The field `geometry`. One record may be megabytes and match many times, so an answer's size is found first."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from msgspec import Raw
@@ -13,15 +13,13 @@ from geocluster_service.queries.body import check_answer_size
 from geocluster_service.queries.json_text import to_json
 from geocluster_service.settings import Settings
 
-Result = TypeVar("Result", bound=Matches)
-
 # As in "0.0,".
 LEAST_NUMBER_BYTES = 4
 # Records are made and encoded with about so many numbers at a time. A record itself counts for a few.
 NUMBERS_AT_ONCE, NUMBERS_PER_RECORD = 2**15, 8
 
 
-def with_records_as_text(served: Served, result: Result, repeated: bool, settings: Settings) -> Result:
+def with_records_as_text[Result: Matches](served: Served, result: Result, repeated: bool, settings: Settings) -> Result:
     """Change `result` to look its records up as JSON. If `repeated`, the answer has one for each match."""
     rows, copies = np.unique(result.rows, return_counts=True)
     copies = copies if repeated else np.ones_like(copies)

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, TypeVar
+from typing import Annotated, Any, BinaryIO
 
 import msgspec
 from msgspec import Meta, Raw
@@ -37,8 +37,6 @@ from geocluster_service.problems import RefusalError
 from geocluster_service.service import Service
 from geocluster_service.states import Job
 from geocluster_service.store import Store
-
-T = TypeVar("T", bound=Options)
 
 CHECKED_BYTES = 2**15
 JSON_LINES = re.compile(rb"\s*+\{[^\n]*+(?:(?<=\})|(?<=\}\r))\s++\{")
@@ -180,7 +178,7 @@ def sort_options(given: Mapping[str, Any]) -> tuple[UploadOptions, ReadOptions, 
     """Check the options, and part them into those of the upload, the reader and the build."""
     rest = dict(given)
 
-    def take(kind: type[T]) -> T:
+    def take[T: Options](kind: type[T]) -> T:
         values = {name: rest.pop(name) for name in kind.__struct_fields__ if name in rest}
         return kind.parse(values, strict=False)
 
