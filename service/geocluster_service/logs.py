@@ -2,6 +2,7 @@
 
 import logging
 from datetime import UTC, datetime
+from typing import override
 
 import orjson
 
@@ -13,6 +14,7 @@ BUILT_IN = {*vars(logging.makeLogRecord({})), "color_message", "message"}
 class JsonFormatter(logging.Formatter):
     """Whatever is passed as `extra` becomes members of the line."""
 
+    @override
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC),

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 from types import FrameType
-from typing import cast
+from typing import cast, override
 
 import uvicorn
 
@@ -46,6 +46,7 @@ class Server(uvicorn.Server):
         super().__init__(config)
         self._service = service
 
+    @override
     async def on_tick(self, counter: int) -> bool:
         """Whether to stop. A lost GPU stays lost until the process ends, and not every supervisor reads `/healthz`."""
         if counter % TICKS_PER_SWEEP == 0:
@@ -53,6 +54,7 @@ class Server(uvicorn.Server):
         self._service.draining |= self._service.gpu_lost
         return await super().on_tick(counter) or self._service.gpu_lost
 
+    @override
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._service.draining = True
         super().handle_exit(sig, frame)

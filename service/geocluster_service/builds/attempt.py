@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from typing import override
 
 import msgspec
 import psutil
@@ -46,6 +47,7 @@ class Attempt(threading.Thread):
         self._stopping.set()
         self.join()
 
+    @override
     def run(self) -> None:
         try:
             with self._folder:

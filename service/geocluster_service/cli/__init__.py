@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from typing import override
 
 import click
 
@@ -20,9 +21,11 @@ from geocluster_service.spelling import as_flags
 
 
 class Commands(click.Group):
+    @override
     def list_commands(self, context: click.Context) -> list[str]:
         return list(self.commands)
 
+    @override
     def invoke(self, context: click.Context) -> None:
         try:
             super().invoke(context)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 import click
 from msgspec.structs import asdict
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 class WithManyDeletions(click.Command):
     """Reads `--delete a b` as `--delete a --delete b`."""
 
+    @override
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
         spelled: list[str] = []
         for argument in arguments:

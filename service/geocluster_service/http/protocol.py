@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from enum import Enum, auto
-from typing import Any
+from typing import Any, override
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -39,14 +39,17 @@ class Protocol(HttpToolsProtocol):
         self._last_received: object = None
         self._drains = 0
 
+    @override
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._opened(self)
 
+    @override
     def connection_lost(self, exc: Exception | None) -> None:
         self._closed(self)
         super().connection_lost(exc)
 
+    @override
     def data_received(self, data: bytes | memoryview) -> None:
         self._unset_keepalive_if_required()
         self._framing_bytes += len(data)
@@ -66,16 +69,19 @@ class Protocol(HttpToolsProtocol):
         if self._framing_bytes > MAX_HEAD_BYTES:
             self.send_400_response("The request's head is too large.")
 
+    @override
     def on_body(self, body: bytes) -> None:
         self._framing_bytes = 0
         self._body_bytes += len(body)
         HttpToolsProtocol.on_body(self, body)
 
+    @override
     def on_message_complete(self) -> None:
         self._framing_bytes = self._body_bytes = 0
         self._last_received = self.cycle
         HttpToolsProtocol.on_message_complete(self)
 
+    @override
     def resume_writing(self) -> None:
         self._drains += 1
         super().resume_writing()
@@ -104,6 +110,7 @@ class Protocol(HttpToolsProtocol):
         """Hand the application an empty part, which `Exchange.stream` answers with a 408."""
         self.cycle.message_event.set()
 
+    @override
     def _should_upgrade(self) -> bool:
         """Asked only of a head that offers an upgrade. True keeps uvicorn from starting it as a request."""
         return True
