@@ -109,7 +109,7 @@ def _attached(found: Found, points: Tensor, offsets: Tensor, squared: bool) -> T
     slopes = 2 * away if squared else away * (distances.sign() / away.norm(dim=-1))[..., None]
     slopes = torch.where(slopes.isfinite() & (distances != 0)[..., None], slopes, 0)
     values = (distances.square() if squared else distances).to(points.dtype)
-    attached: Tensor = _WithSlopes.apply(offsets, values, slopes.to(offsets.dtype))  # type: ignore[no-untyped-call]
+    attached: Tensor = _WithSlopes.apply(offsets, values, slopes.to(offsets.dtype))
     return attached
 
 

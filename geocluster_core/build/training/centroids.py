@@ -71,7 +71,7 @@ def train_centroids(
     optimiser = Adam([decoder.skip, decoder.hidden, decoder.output], RATE, steps)
     for step in range(1, steps + 1):
         centroids = decoder()
-        divergence = Divergence.apply(centroids, used, placed, nodes)  # type: ignore[no-untyped-call]
+        divergence = Divergence.apply(centroids, used, placed, nodes)
         optimiser.step(
             divergence.sum()
             + recipe.repulsion * repulsive(centroids, used)
