@@ -17,7 +17,7 @@ from geocluster_core.runtime.arrays import Flags, Floats, Ints
 geopandas = require("geopandas", "geopandas")
 pandas = require("pandas", "geopandas")
 
-GeoDataFrame = Any
+type GeoDataFrame = Any
 
 
 def sjoin_nearest(

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from geocluster_core.options import Detail
 
 # A NumPy array, or a CUDA tensor if the points were one.
-Array = Any
-Lookups = Mapping[str, Callable[[NDArray[np.int64]], NDArray[Any]]]
+type Array = Any
+type Lookups = Mapping[str, Callable[[NDArray[np.int64]], NDArray[Any]]]
 # A shape as JSON has it, with its id and properties.
 Record = dict[str, Any]
 

@@ -11,7 +11,7 @@ from geocluster_core.index import Index
 from geocluster_core.io.arrow import labels_at
 from geocluster_core.io.columns import distinct, json_column
 
-Named = list[tuple[str, pa.ChunkedArray]]
+type Named = list[tuple[str, pa.ChunkedArray]]
 
 
 class Labels:

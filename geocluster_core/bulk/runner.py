@@ -37,7 +37,7 @@ from geocluster_core.shapes.shape_set import ShapeSet
 MAX_MATCHES = 1 << 18
 
 # Called with the work done and an estimate of the whole.
-Tally = Callable[[int, int], None]
+type Tally = Callable[[int, int], None]
 
 
 @dataclass(frozen=True, kw_only=True)

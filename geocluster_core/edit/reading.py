@@ -23,7 +23,7 @@ from geocluster_core.storage.labels import Ids, id_order
 from geocluster_core.storage.layer import Layer
 
 # Where a page starts: after an id, or after so many of the shapes that have none.
-Cursor = Id | tuple[int] | None
+type Cursor = Id | tuple[int] | None
 
 
 def records_at(contents: Contents, rows: Ints) -> list[Record | None]:

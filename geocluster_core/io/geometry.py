@@ -18,7 +18,7 @@ from geocluster_core.io.columns import is_text, listed, printable
 from geocluster_core.io.declared import crs_of_member, crs_of_srid
 from geocluster_core.io.layer import LONGITUDE_LATITUDE
 
-Geometries = NDArray[np.object_]
+type Geometries = NDArray[np.object_]
 
 # How many lists deep each GeoArrow encoding keeps its coordinates.
 NESTING = {

@@ -21,7 +21,7 @@ from geocluster_core.runtime.arrays import Floats
 from geocluster_core.shapes.crs import Crs
 
 # Each takes at least one table, all with the same columns.
-Writer = Callable[[BinaryIO, Iterable[pa.Table], PointColumns], None]
+type Writer = Callable[[BinaryIO, Iterable[pa.Table], PointColumns], None]
 
 FORMULA_STARTS = "-+=@\t\r"
 NEED_QUOTES = '",;\t\r\n'

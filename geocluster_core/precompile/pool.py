@@ -21,7 +21,7 @@ from geocluster_core.runtime.threads import usable_cores
 PROCESS_BYTES = 1 << 30
 
 # The name of an entry point, and its arguments' types as a pickle.
-Signature = tuple[str, bytes]
+type Signature = tuple[str, bytes]
 
 
 def compile_kernels(sorts: Sequence[str], progress: Progress, portable: bool = False) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from geocluster_core.index import Index
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 
 class Sort(NamedTuple):

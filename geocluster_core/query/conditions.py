@@ -22,7 +22,7 @@ ID, OR = "$id", "$or"
 MAX_DEPTH, MAX_ALTERNATIVES = 8, 1000
 
 # From a layer's number to whether each of its rows passes.
-Test = Callable[[int], Flags]
+type Test = Callable[[int], Flags]
 
 
 class Where:

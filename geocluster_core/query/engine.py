@@ -22,7 +22,7 @@ from geocluster_core.search.nearest import walk_nearest
 from geocluster_core.search.route import RUN, finish, renumber
 from geocluster_core.search.shape_walk import Origins, find_origin
 
-Columns = dict[str, Array]
+type Columns = dict[str, Array]
 
 
 def answer(driver: Driver, request: Request, max_results: int | None = None) -> Columns:

@@ -17,7 +17,7 @@ from geocluster_core.search.lists import Lists
 FIRST_CAPACITY, MOST_ENTRIES = 2, 1 << 20
 
 # Rows, distances and hits.
-Outputs = tuple[Array, Array, Array]
+type Outputs = tuple[Array, Array, Array]
 
 
 def add_containers(driver: Driver, plan: Plan, batch: Batch, allowed: PieceFilter) -> None:

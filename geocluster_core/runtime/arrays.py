@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
-Flags = NDArray[np.bool_]
-Named = dict[str, NDArray[Any]]
+type Floats = NDArray[np.floating[Any]]
+type Ints = NDArray[np.integer[Any]]
+type Flags = NDArray[np.bool_]
+type Named = dict[str, NDArray[Any]]
 
 CACHE_LINE = 64
 # A table this many times as long as some keys is quicker than sorting them.

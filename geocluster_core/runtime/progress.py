@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress as Bar
 
 # Called with the stage's name and how much of the whole is done, from 0 to 1.
-Progress = Callable[[str, float], None]
+type Progress = Callable[[str, float], None]
 PATIENCE = 2.0
 
 

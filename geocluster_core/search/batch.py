@@ -23,7 +23,7 @@ NO_LIMITS: Floats = np.empty(0)
 NO_SHAPES = 0
 
 # A batch's metric, max_distance, epsilon and probes.
-Settings = tuple[int, float, float, int]
+type Settings = tuple[int, float, float, int]
 
 
 class Batch(NamedTuple):

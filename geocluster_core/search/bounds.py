@@ -14,7 +14,7 @@ from geocluster_core.shapes.vectors import Vector, add, larger, length, scale, s
 SMALL_BOX = 100_000.0
 
 # The low corner and the high.
-Extent = tuple[Vector, Vector]
+type Extent = tuple[Vector, Vector]
 
 
 @earth_only(planar=lambda like, first, second: 0.0, inline=False)

@@ -18,9 +18,9 @@ from geocluster_core.search.ties import precedes
 from geocluster_core.shapes.measure import Probe, distance_at
 
 # A row, a rank and a hit.
-Entry = tuple[int, float, int]
+type Entry = tuple[int, float, int]
 # How many entries are in use, in the fullest lane, and the reach.
-Held = tuple[int, float]
+type Held = tuple[int, float]
 
 # The most that are kept in order. More are piled up.
 FEW = 64

@@ -5,7 +5,7 @@ from geocluster_core.runtime.jit import kernel, routine
 from geocluster_core.search.tree import BIAS, UNITS, WIDTH, Tree
 from geocluster_core.shapes.vectors import Vector, dot, read, write
 
-Scores = tuple[float, float, float, float]
+type Scores = tuple[float, float, float, float]
 
 
 @kernel

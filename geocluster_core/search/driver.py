@@ -19,7 +19,7 @@ from geocluster_core.search.route import choose_tree, finish, renumber
 from geocluster_core.search.shape_walk import find_origin
 
 # A kernel `(tree, batch, more, point, memory)`, where `more` is a filter or further outputs.
-Search = Callable[..., Any]
+type Search = Callable[..., Any]
 SEARCHES = (walk_nearest, follow_critics, describe, wind, measure_depths, find_origin)
 # Those that need no one tree, and take the forest's overview in its place.
 STEPS = (choose_tree, finish, renumber, decide, rank_inside, copy_list, keep_list, sort_list)

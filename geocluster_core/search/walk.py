@@ -29,11 +29,11 @@ ANY_ROW = -1
 TIMED_LEAVES = 64
 
 # `(box, anchor, probe)`: no piece in the box has a lower rank.
-Bound = Callable[[Floats, Vector, Any], float]
+type Bound = Callable[[Floats, Vector, Any], float]
 # `(pieces, piece, probe, wanted, reach)`: a piece's rank. Above the reach, infinity will do.
-Measure = Callable[[Pieces, int, Any, bool, float], float]
+type Measure = Callable[[Pieces, int, Any, bool, float], float]
 # `(tree, batch, asker, slot, ceiling, collector, held)`: a shape's own `_scan`, which it gives in place of a measure.
-Scan = Callable[[Tree, Batch, Any, int, float, Any, Held], Held]
+type Scan = Callable[[Tree, Batch, Any, int, float, Any, Held], Held]
 
 
 class Asker(NamedTuple):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 MEMBERS = {"mesh": ("vertices", "faces"), "polyline": ("points",), "convex": ("points",), "polygon": ("rings",)}
 
 # A part's place in its collection or None, a member's name, and its value.
-Lifted = tuple[int | None, str, Any]
+type Lifted = tuple[int | None, str, Any]
 
 
 def lifted(record: Any, part: int | None = None) -> tuple[Any, list[Lifted]]:

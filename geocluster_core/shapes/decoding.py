@@ -10,7 +10,7 @@ from geocluster_core.runtime.arrays import Floats
 from geocluster_core.shapes.checks import MAX_COORDINATE
 from geocluster_core.shapes.sources import CODES, HEADER, TYPES, Sources
 
-Geometry = dict[str, Any]
+type Geometry = dict[str, Any]
 PART_CODES = {CODES[name] for name in ("point", "segment", "polyline", "polygon", "mesh")}
 
 

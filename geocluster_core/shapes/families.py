@@ -31,8 +31,8 @@ from geocluster_core.shapes.vectors import (
     unit,
 )
 
-Distance = Callable[[Floats, Vector], float]
-Bounds = Callable[[Floats], tuple[Any, Any]]
+type Distance = Callable[[Floats, Vector], float]
+type Bounds = Callable[[Floats], tuple[Any, Any]]
 
 # A file or an upload can only name one of these. Nothing is ever imported on its word.
 _DEFINED: dict[str, "Family"] = {}

@@ -13,7 +13,7 @@ from geocluster_core.shapes.groups.group import Globe
 from geocluster_core.shapes.groups.paths import NO_POLYGON, Paths
 from geocluster_core.shapes.sources import CODES, Sources
 
-Geometries = NDArray[Any]
+type Geometries = NDArray[Any]
 
 # The record type of one path, by shapely's number for a geometry's type.
 SIMPLE_CODES = np.array(

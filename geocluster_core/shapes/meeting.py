@@ -15,7 +15,7 @@ from geocluster_core.shapes.forms import Pieces
 from geocluster_core.shapes.kinds import CAPSULE, CELL, CYLINDER, ELLIPSE, FILL, KINDS, ROTATED_BOX, cap, fill
 from geocluster_core.shapes.kinds.arc import BULGE
 
-Corner = Sequence[float] | Floats
+type Corner = Sequence[float] | Floats
 
 # The boxes of these kinds are rounded, by no more than this share of their coordinates.
 ROUNDED, ROUNDING = [KINDS.index(kind) for kind in (ROTATED_BOX, CAPSULE, ELLIPSE, CYLINDER)], 1e-14

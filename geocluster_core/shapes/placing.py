@@ -16,7 +16,7 @@ from geocluster_core.shapes.groups.paths import Paths
 from geocluster_core.shapes.groups.solids import Capsules
 from geocluster_core.shapes.sources import CODES, TYPES, Runs, Sources
 
-Groups = Sequence[tuple[Group, int]]
+type Groups = Sequence[tuple[Group, int]]
 ONLY_PATHS = "only points, lines and polygons can be reprojected"
 # The types whose last number is a radius.
 ROUND = [CODES["ball"], CODES["capsule"]]

@@ -37,7 +37,7 @@ from geocluster_core.shapes.records import (
 from geocluster_core.shapes.sources import CODES, Runs, Sources
 from geocluster_core.shapes.spined import spined
 
-Made = tuple[list[Group], Sources]
+type Made = tuple[list[Group], Sources]
 RINGED = [CODES["polygon"], CODES["triangle"], CODES["convex"]]
 
 

@@ -10,7 +10,7 @@ from geocluster_core.runtime.arrays import Floats
 from geocluster_core.runtime.jit import kernel
 from geocluster_core.runtime.lanes import select
 
-Vector = tuple[float, ...]
+type Vector = tuple[float, ...]
 
 
 @kernel

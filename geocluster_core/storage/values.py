@@ -32,7 +32,7 @@ NO_CODE = -1
 # Codes that are worked on at once, so that temporary arrays stay small.
 BLOCK = 1 << 16
 
-Comparison = Callable[[Any, Any], bool]
+type Comparison = Callable[[Any, Any], bool]
 
 
 def _sections(cells: NDArray[Any], times: bool) -> Ints:

@@ -18,7 +18,7 @@ from geocluster_core.options import plain
 MEDIA_TYPE = "application/x-safetensors"
 MAX_HEADER_BYTES = 4096
 
-Arrays = Mapping[str, NDArray[Any]]
+type Arrays = Mapping[str, NDArray[Any]]
 
 
 def pack(document: Any, arrays: Arrays) -> bytes:

@@ -75,7 +75,7 @@ def _check_numbers(library: Library) -> None:
 
 
 # For each cell: its references to each of its children.
-References = dict[int, dict[int, NDArray[Any]]]
+type References = dict[int, dict[int, NDArray[Any]]]
 
 
 def _parents_first(library: Library) -> tuple[list[int], References]:

@@ -20,7 +20,7 @@ POINTS, LINES, LINE_LOOP, LINE_STRIP, TRIANGLES, TRIANGLE_STRIP, TRIANGLE_FAN = 
 # Nodes and instances repeat a mesh, so a small file can ask for any amount.
 LIMITS = {"triangles and points": 100_000_000, "vertices": 300_000_000, "lines": 10_000_000, "primitives": 2_000_000}
 
-Weights = tuple[float, ...]
+type Weights = tuple[float, ...]
 
 
 def read_objects(path: Path) -> list[SceneObject]:

@@ -63,7 +63,7 @@ class Lists(NamedTuple):
     sizes: Ints
 
 
-Values = dict[str, NDArray[Any] | Lists]
+type Values = dict[str, NDArray[Any] | Lists]
 
 
 def read_header(path: Path) -> Header:

@@ -19,7 +19,7 @@ MOST_COLUMNS = 4096
 NO_VERTICES = "found no vertices in the file"
 
 # Each has a value for each vertex, or a row of values, which becomes the columns `name_0`, `name_1` and so on.
-Columns = list[tuple[str, Any]]
+type Columns = list[tuple[str, Any]]
 
 
 def mapped(path: Path) -> memoryview:

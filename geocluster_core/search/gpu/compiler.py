@@ -21,8 +21,8 @@ from geocluster_core.errors import DeviceError
 from geocluster_core.runtime.code_cache import UNCACHED, cache_folder, digest, read, write
 from geocluster_core.runtime.jit import ROUTINES, named
 
-Entry = Callable[..., None]
-Capability = tuple[int, int]
+type Entry = Callable[..., None]
+type Capability = tuple[int, int]
 
 _ONE_AT_A_TIME = threading.Lock()
 

@@ -23,7 +23,7 @@ EVERYWHERE = (-np.inf, -np.inf, np.inf, np.inf)
 FIRST, SIZE = range(2)
 
 # The low corner and then the high.
-Box = tuple[float, float, float, float]
+type Box = tuple[float, float, float, float]
 
 
 class Rings(NamedTuple):

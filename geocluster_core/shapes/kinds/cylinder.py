@@ -27,7 +27,7 @@ from geocluster_core.shapes.vectors import (
 )
 
 # Unit vectors at right angles: the axis, and two across it.
-Axes = tuple[Vector, Vector, Vector]
+type Axes = tuple[Vector, Vector, Vector]
 
 
 @routine

@@ -14,7 +14,7 @@ from geocluster_core.shapes.vectors import Vector, cross, dot, either, fraction,
 SLIVER = 1e-17
 
 # An offset and its rank.
-Ranked = tuple[Vector, float]
+type Ranked = tuple[Vector, float]
 
 
 @kernel

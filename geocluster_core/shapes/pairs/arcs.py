@@ -17,7 +17,7 @@ ANYWHERE: Vector = (0.0, 0.0, 0.0)
 ROOT_STEPS = 50
 
 # A chord, or what stands for it far away, and its ends on the first spine and on the second.
-Link = tuple[float, Vector, Vector]
+type Link = tuple[float, Vector, Vector]
 
 
 @kernel

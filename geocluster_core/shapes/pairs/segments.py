@@ -22,7 +22,7 @@ from geocluster_core.shapes.vectors import (
 ROUNDING = 1e-14
 
 # A rank and its origin.
-Meeting = tuple[float, Vector]
+type Meeting = tuple[float, Vector]
 
 
 @kernel

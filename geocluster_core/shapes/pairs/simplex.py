@@ -8,8 +8,8 @@ from geocluster_core.shapes.vectors import Vector, add, dot, either, scale, subt
 # A squared sine under which an edge adds no new direction.
 DEPENDENT = 1e-28
 
-Corners = tuple[Vector, Vector, Vector]
-Weights = tuple[float, float, float]
+type Corners = tuple[Vector, Vector, Vector]
+type Weights = tuple[float, float, float]
 
 
 @kernel

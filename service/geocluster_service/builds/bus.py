@@ -20,7 +20,7 @@ QUEUE, CHANNEL = "geocluster-builds", "geocluster-changes"
 MOST_OFFERS = 100
 
 # It is given the name of an index that was edited, or nothing for any other change.
-Notice = Callable[[str], object]
+type Notice = Callable[[str], object]
 
 
 class Bus(Protocol):

@@ -10,7 +10,7 @@ import msgspec.inspect as types
 from geocluster_core.options import Options
 from geocluster_service.settings import WorkerSettings
 
-Command = Callable[..., None]
+type Command = Callable[..., None]
 
 METAVARS = {types.IntType: "N", types.FloatType: "NUMBER"}
 

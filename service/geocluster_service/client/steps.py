@@ -22,8 +22,8 @@ class Download(NamedTuple):
 
 
 # A call yields a request to send or seconds to sleep, and is told what came of it.
-Step = httpx.Request | Download | float
-Outcome = httpx.Response | httpx.TransportError | None
+type Step = httpx.Request | Download | float
+type Outcome = httpx.Response | httpx.TransportError | None
 type Steps[T] = Generator[Step, Outcome, T]
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 60.0

@@ -15,7 +15,7 @@ from starlette.types import Message, Receive, Scope, Send
 from geocluster_core.errors import InputError, LimitError
 from geocluster_service.problems import RefusalError
 
-Headers = Sequence[tuple[bytes, bytes]]
+type Headers = Sequence[tuple[bytes, bytes]]
 
 IDLE_SECONDS = 60
 STEP_BYTES = 2**18

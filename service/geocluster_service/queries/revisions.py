@@ -11,7 +11,7 @@ from geocluster_service.queries.body import Moment
 # Revisions of one index share most of their memory.
 MOST_HELD = 64
 
-Key = tuple[str, int, int]
+type Key = tuple[str, int, int]
 
 
 class Revisions:
