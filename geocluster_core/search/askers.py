@@ -4,7 +4,7 @@ A shape's pieces are its *members*. They are cut into *runs* of neighbours, and 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -106,7 +106,7 @@ def with_anchors(askers: Askers) -> Askers:
 
 
 @kernel
-def stores_corners(kind: int, like: Probe) -> bool:
+def stores_corners(kind: Any, like: Probe) -> Any:
     """Whether a piece's geometry is two opposite corners of its extent."""
     return (kind == SEGMENTS) | (kind == BOXES) | ((kind == CELL) & (len(like.point) == 2))
 

@@ -50,7 +50,8 @@ class Pieces(NamedTuple):
 
 def blank_pieces(count: int, width: int) -> Pieces:
     """Columns that have yet to be written."""
-    kinds, rows, parts, turns = (np.empty(count, dtype) for dtype in (np.int8, np.int32, np.int32, np.int8))
+    kinds, turns = np.empty(count, np.int8), np.empty(count, np.int8)
+    rows, parts = np.empty(count, np.int32), np.empty(count, np.int32)
     return Pieces(np.empty((count, width)), kinds, rows, parts, turns, np.empty(count))
 
 

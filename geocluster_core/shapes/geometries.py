@@ -48,7 +48,8 @@ def _parts_in(geometries: Geometries, types: Ints, sizes: Ints) -> tuple[Geometr
     """
     import shapely
 
-    parts, sources = geometries, np.arange(len(geometries))
+    parts = geometries
+    sources: Ints = np.arange(len(geometries))
     while (several := _have_several_parts(parts, types)).any():
         members, parents = shapely.get_parts(parts[several], return_index=True)
         drawn, counts = ~shapely.is_empty(members), np.ones(len(parts), np.int64)

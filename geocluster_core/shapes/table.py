@@ -96,7 +96,8 @@ def _joined(blocks: list[tuple[Block, int]], family: Family | None) -> Pieces:
 def _as_it_is(block: Block, first: int) -> Pieces | None:
     """A block that has every column, in the table's types, needs no copy."""
     columns: Any = block.geometry, block.kind, block.rows, block.parts, block.turns, block.along, block.rings
-    for column, blank in zip(columns, blank_pieces(0, 0), strict=False):
+    blanks: Any = blank_pieces(0, 0)
+    for column, blank in zip(columns, blanks, strict=False):
         if not (isinstance(column, np.ndarray) and column.dtype == blank.dtype and column.flags.carray):
             return None
     return None if first else Pieces(*columns)

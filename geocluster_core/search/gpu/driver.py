@@ -133,7 +133,7 @@ class GpuDriver(Driver):
     def _in_order(self, tree: int, batch: Batch, points: Array) -> Array:
         batch, count = without_shapes(batch), _count(batch, points)
         bits = max(min((count - 1).bit_length(), RUN_BITS) - BUCKET_BITS, 0)
-        counts = torch.zeros(-(-count >> RUN_BITS) << bits, dtype=torch.int32, device=self.gpu.torch.device)
+        counts: Array = torch.zeros(-(-count >> RUN_BITS) << bits, dtype=torch.int32, device=self.gpu.torch.device)
         chosen, places, order = (self.empty((count,), torch.int32) for _ in range(3))
         buckets = kernels.Buckets(RUN_BITS, bits, counts, chosen, places)
         self._launch(self.uploaded[tree].sort, kernels.count_buckets, batch, points, buckets)

@@ -140,8 +140,8 @@ def _segments(points: Floats, firsts: Ints, sizes: Ints, rows: Ints, inside: Blo
     """The edges of paths that start at `firsts`, and then some cells. As one block they are a table without a copy."""
     edges, like = int(_edges_in(sizes).sum()), (0.0,) * points.shape[1]
     table = blank_pieces(edges + len(inside.rows), 2 * len(like))
-    paths = (np.require(column, np.int64, ["C", "W"]) for column in (firsts, sizes, rows))
-    _store_edges(np.require(points, np.float64, ["C", "W"]), *paths, like, table)
+    firsts, sizes, rows = (np.require(column, np.int64, ["C", "W"]) for column in (firsts, sizes, rows))
+    _store_edges(np.require(points, np.float64, ["C", "W"]), firsts, sizes, rows, like, table)
     table.kinds[:edges], table.kinds[edges:] = KINDS.index(SEGMENT), CELL
     inside.write_to(table, slice(edges, None))
     return Block.of(table if inside.rings is None else table._replace(rings=inside.rings))

@@ -85,7 +85,7 @@ def _within_rings(rings: Floats, record: int, place: Vector) -> bool:
 @kernel
 def holds(piece: Floats, rings: Floats, record: int, place: Vector) -> bool:
     x, y = place[0], place[1]
-    boxed = (piece[0] <= x) & (x <= piece[2]) & (piece[1] <= y) & (y <= piece[3])
+    boxed: bool = (piece[0] <= x) & (x <= piece[2]) & (piece[1] <= y) & (y <= piece[3])
     return boxed & _within_rings(rings, record, (x, y)) if any_of(boxed) else boxed
 
 
