@@ -285,6 +285,13 @@ def test_a_table_gives_sizes_only_on_request(answer):
         answer("x,y\n4,0\n", as_shapes=True)
 
 
+@pytest.mark.parametrize(("x", "radius", "gap"), [(-4, "1,5", 2.5), ("-1504,5", "1.500", 4.5), (-4.5, "1.500", 3)])
+def test_sizes_and_limits_have_the_files_decimal_mark(answer, x, radius, gap):
+    text = f"x;y;radius\n{x};0;{radius}\n"
+    assert answer(text, as_shapes=True)[1].endswith(f",007,{gap}")
+    assert ",007," in answer(f"x;y;limit\n{x};0;{radius.replace('1', '5')}\n", limits="limit")[1]
+
+
 def test_a_mesh_is_its_vertices_unless_its_objects_are_asked_for(answer, tmp_path):
     text = "o low\nv -9 -9 1\nv 9 -9 1\nv 0 9 1\nf 1 2 3\no high\nv -9 -9 5\nv 9 -9 5\nv 0 9 5\nf 4 5 6\n"
     (source := tmp_path / "plates.obj").write_text(text)

@@ -13,15 +13,13 @@ from typing import Any, BinaryIO, cast
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from geocluster_core.bulk.labels import Labels, columns_of, table_of
 from geocluster_core.errors import InputError, LimitError
 from geocluster_core.index import Index
 from geocluster_core.io.arrow import match_table
-from geocluster_core.io.cells import with_decimal_points, without_missing_positions
-from geocluster_core.io.columns import is_text, named, numbers
+from geocluster_core.io.columns import named
 from geocluster_core.io.deviations import Scale, triangles_of, write_deviations
 from geocluster_core.io.options import FileOptions
 from geocluster_core.io.points import PointColumns, Queries, open_points
@@ -29,7 +27,7 @@ from geocluster_core.io.writers import WRITERS
 from geocluster_core.options import QueryOptions
 from geocluster_core.query.request import Request
 from geocluster_core.results import DETAILS, Found, Within
-from geocluster_core.runtime.arrays import Floats, Ints
+from geocluster_core.runtime.arrays import Ints
 from geocluster_core.runtime.files import replacing, sync_folder
 from geocluster_core.shapes.shape_set import ShapeSet
 
@@ -137,7 +135,7 @@ class Runner:
         queries, is_ply = columns.queries(table, start), self.asked.output_format == "ply"
         if is_ply and (columns.holds_shapes or isinstance(queries.asking, ShapeSet)):
             raise InputError("a PLY file shows points, and these queries are other shapes: write CSV or Parquet")
-        present, request = queries.rows, self._request(table, queries, columns.crs, start)
+        present, request = queries.rows, self._request(table, queries, columns, start)
         if is_ply:
             table = table.select(list(columns.position.names))
         done = first = 0
@@ -159,7 +157,7 @@ class Runner:
         yield from self._results(request[: len(request) // 2])
         yield from self._results(request[len(request) // 2 :])
 
-    def _request(self, table: pa.Table, queries: Queries, crs: str | None, start: int) -> Request:
+    def _request(self, table: pa.Table, queries: Queries, columns: PointColumns, start: int) -> Request:
         def cells(column: str, shapes_text: set[str] | None) -> list[Any]:
             return _values(table[named(table.column_names, column)].take(queries.rows), shapes_text)
 
@@ -167,10 +165,10 @@ class Runner:
         match = {name: cells(column, self._property_texts[name]) for name, column in asked.match.items()}
         exclude = cells(asked.exclude, self._id_texts) if asked.exclude else None
         heading, limits = (
-            _optional_numbers(table, column, start)[queries.rows] if column else None
+            columns.measures(table, [named(table.column_names, column)], start)[queries.rows, 0] if column else None
             for column in (asked.heading, asked.limits)
         )
-        options = replace(asked.options, crs=crs)
+        options = replace(asked.options, crs=columns.crs)
         try:
             return self.index.prepare(queries.asking, options, exclude, match or None, heading, limits)
         except InputError as error:
@@ -229,17 +227,6 @@ def _values(column: pa.ChunkedArray, shapes_text: set[str] | None) -> list[Any]:
         raise InputError(f"a column of {column.type} cannot be compared with ids or properties") from None
     distinct_values = np.array([value(text) for text in cells.dictionary.to_pylist()], object)
     return list(distinct_values[cells.indices.to_numpy()])
-
-
-def _optional_numbers(table: pa.Table, column: str, start: int) -> Floats:
-    """Read as coordinates are, with NaN for a cell that is blank or NaN."""
-    name = named(table.column_names, column)
-    cells = table[name].combine_chunks()
-    if is_text(cells):
-        cells = with_decimal_points(without_missing_positions({name: cells}), ",")[name]
-    elif pa.types.is_floating(cells.type):
-        cells = pc.if_else(pc.is_nan(cells), None, cells)
-    return numbers(pa.table({name: cells}), [name], start)[:, 0]
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import csv
 import functools
 import io
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,11 +48,14 @@ def stream_csv(path: Path, options: FileOptions, geographic: bool) -> Layer:
     head = _head(path, options)
     header = _find_header(head, options, geographic)
     rows = path.stat().st_size * len(head.splitlines()) // len(head)
-    batches = (
-        pa.record_batch(_with_decimal_points(dict(zip(header.names, batch.columns, strict=True)), header))
-        for batch in _batches(path, header, options, BLOCK_BYTES)
+    blocks = (
+        dict(zip(header.names, batch.columns, strict=True)) for batch in _batches(path, header, options, BLOCK_BYTES)
     )
-    return Layer(_schema(header), batches, rows)
+    first = list(itertools.islice(blocks, 1))
+    batches = (pa.record_batch(_with_decimal_points(block, header)) for block in itertools.chain(first, blocks))
+    mark = _decimal_mark(first[0], header) if first else None
+    typed = functools.partial(cells.typed, separator=header.separator, file_mark=mark)
+    return Layer(_schema(header), batches, rows, typed=typed)
 
 
 def read_csv(path: Path, options: ReadOptions, geographic: bool) -> Layer:
@@ -66,8 +70,7 @@ def read_csv(path: Path, options: ReadOptions, geographic: bool) -> Layer:
         for name in header.names
         if not (name.startswith(UNNAMED) and table[name].null_count == len(table))
     }
-    columns = _with_decimal_points(written, header)
-    mark = "," if any(columns[name] is not written[name] for name in written) else _decimal_mark(written, header)
+    columns, mark = _with_decimal_points(written, header), _decimal_mark(written, header)
     for name, column in columns.items():
         if name == ids:
             columns[name] = cells.as_ids(column)
@@ -84,6 +87,8 @@ def _with_decimal_points(columns: dict[str, pa.Array], header: Header) -> dict[s
 
 def _decimal_mark(columns: dict[str, pa.Array], header: Header) -> str | None:
     """That of the coordinates, else that of the other columns. Between commas, "1,2" is more likely a list."""
+    if any(column is not columns[name] for name, column in _with_decimal_points(columns, header).items()):
+        return ","
     if header.separator == ",":
         return "."
     samples = {name: column[:SAMPLE_ROWS] for name, column in columns.items() if (name,) != header.position}

@@ -28,6 +28,8 @@ class Layer:
     key: str | None = None  # The column of ids, if none is named id.
     # Reads a column of WKB apart from the batches. It may give nothing if the file declares that all are points.
     preview: Callable[[str], Iterable[pa.Array]] = lambda _: ()
+    # What a column of text stands for, in a file that is streamed as text.
+    typed: Callable[[pa.Array], pa.Array] | None = None
 
     @classmethod
     def of(cls, table: pa.Table, geometry: str | None = None, crs: str | None = None) -> "Layer":

@@ -1,15 +1,15 @@
 """Tables of boxes, balls and ellipses: a centre, and columns that give a size."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from geocluster_core.errors import InputError
 from geocluster_core.io.columns import Position, find, listed, numbers
+from geocluster_core.runtime.arrays import Floats
 from geocluster_core.shapes.checks import refuse
 from geocluster_core.shapes.crs import Crs
 from geocluster_core.shapes.records import Ball
@@ -19,20 +19,22 @@ ROTATIONS = {2: ("rotation",), 3: ("qx", "qy", "qz", "qw")}
 METRES = "m|met(re|er)s?"
 
 
-def sized_shapes(table: pa.Table, centre: Position, crs: str | None) -> tuple[ShapeSet, tuple[str, ...]] | None:
+def sized_shapes(
+    table: pa.Table, centre: Position, crs: str | None, read: Callable[[pa.Table, list[str]], Floats] = numbers
+) -> tuple[ShapeSet, tuple[str, ...]] | None:
     """The shapes and the columns that they took, or None if no column gives a size. Degrees take only a radius."""
     dimensions = len(centre.names)
     used: list[str] = []
 
-    def take(*keys: str) -> NDArray[np.float64] | None:
+    def take(*keys: str) -> Floats | None:
         names = _all_or_none(table.column_names, keys)
         used.extend(names)
-        return numbers(table, names) if names else None
+        return read(table, names) if names else None
 
-    def per_axis(prefix: str) -> NDArray[np.float64] | None:
+    def per_axis(prefix: str) -> Floats | None:
         return take(*(f"{prefix}_{axis}" for axis in "xyz"[:dimensions]))
 
-    def rotations() -> NDArray[np.float64] | None:
+    def rotations() -> Floats | None:
         values = take(*ROTATIONS[dimensions])
         return values[:, 0] if values is not None and dimensions == 2 else values
 
@@ -51,7 +53,7 @@ def sized_shapes(table: pa.Table, centre: Position, crs: str | None) -> tuple[Sh
     return replace(shapes, read_as=taken_from(nouns[dimensions - 2], used)), (*centre.names, *used)
 
 
-def _balls(centres: NDArray[np.float64], radii: NDArray[np.float64], column: str, crs: str | None) -> ShapeSet:
+def _balls(centres: Floats, radii: Floats, column: str, crs: str | None) -> ShapeSet:
     """A row with no centre is a null shape, as it is among points."""
     unit = re.search(r"[(\[]\s*(.*?)\s*[)\]]", column)
     if unit and Crs.parse(crs).on_earth and not re.fullmatch(METRES, unit[1], re.IGNORECASE):

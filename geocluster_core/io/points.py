@@ -1,6 +1,6 @@
 """Query points or shapes from a file, a batch at a time, each with the rest of its row. Readers load when used."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from geocluster_core.errors import InputError
 from geocluster_core.io.arrow import with_heights
+from geocluster_core.io.cells import with_decimal_points, without_missing_positions
 from geocluster_core.io.columns import Position, is_text, locate, numbers
 from geocluster_core.io.compressed import unpacked
 from geocluster_core.io.declared import only_crs, refuse_other_crs
@@ -63,6 +65,7 @@ class PointColumns:
     is_sized: bool
     # The shapes of a file that is one batch, and has no position among its columns.
     whole: ShapeSet | None
+    typed: Callable[[pa.Array], pa.Array] | None
 
     def queries(self, table: pa.Table, start: int = 0) -> Queries:
         """Points, unless some row is more than that. Messages count rows from `start`."""
@@ -103,9 +106,19 @@ class PointColumns:
 
         return point_coordinates(located, start)
 
+    def measures(self, table: pa.Table, names: Sequence[str], start: int = 0) -> Floats:
+        """Sizes, headings or limits, with the file's decimal mark. A row that is blank or NaN has NaN."""
+        columns = {name: table[name].combine_chunks() for name in names}
+        for name, cells in columns.items():
+            cells = self.typed(cells) if self.typed else cells
+            if is_text(cells):
+                cells = with_decimal_points(without_missing_positions({name: cells}), ",")[name]
+            columns[name] = pc.if_else(pc.is_nan(cells), None, cells) if pa.types.is_floating(cells.type) else cells
+        return numbers(pa.table(columns), names, start)
+
     def _sized(self, table: pa.Table) -> ShapeSet:
         centre = Position(self.position.names[:2]) if self.drop_z else self.position
-        if (sized := sized_shapes(table, centre, self.crs)) is None:
+        if (sized := sized_shapes(table, centre, self.crs, self.measures)) is None:
             raise InputError("no column gives a size, such as radius or side, so the rows can only be points")
         return sized[0]
 
@@ -172,6 +185,7 @@ def open_points(
         holds_shapes=holds_shapes,
         is_sized=is_sized,
         whole=whole,
+        typed=layer.typed,
     )
 
 
