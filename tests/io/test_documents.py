@@ -88,7 +88,7 @@ def test_records_come_as_a_list_a_body_lines_or_a_table(read, name, text):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.json", '{"shapes": [1,]}', "line 1 column 15"),
+        ("a.json", '{"shapes": [1 2]}', "line 1 column 15"),
         ("a.jsonl", "{}\n\n{]", "line 3 is not JSON"),
         ("a.json", '{"roads": []}', "must be GeoJSON"),
         ("a.json", "[" * 100_000, "cannot read"),

@@ -16,7 +16,8 @@ from tests.service.roads import ARROW, NPY, arrow, assert_problem, npy, post_npy
 
 MB = 2**20
 GZIP = {"content-encoding": "gzip"}
-DEEP = b"[" * 100_000 + b"]" * 100_000
+# Decoders stop when the stack is full, and skip over a level in a few dozen bytes of it.
+DEEP = b"[" * 400_000 + b"]" * 400_000
 
 
 @pytest.fixture(scope="module")
