@@ -52,7 +52,7 @@ def test_an_unknown_device_is_bad_input():
         Index.build(Shapes.points([[0, 0]]), device="gpu")
 
 
-@pytest.mark.skipif(torch.version.cuda is not None, reason="stands on a torch whose CUDA calls all fail")
+@pytest.mark.skipif(why_no_gpu() is None, reason="there is a GPU")
 def test_a_gpu_that_torch_sees_but_cannot_use_fails_only_a_build_that_demands_it(monkeypatch):
     shapes = Shapes.from_records(scatter(["segment"], 2, 300))
     expected = Index.build(shapes, device="cpu").info
