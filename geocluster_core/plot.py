@@ -31,7 +31,7 @@ class Wall(NamedTuple):
     regions: Ints
 
 
-def plot(index: Index, levels: int | None = None) -> "Figure":
+def plot(index: Index, levels: int | None = None) -> Figure:
     """A matplotlib figure of the first `levels` trained levels, or of all.
 
     Shapes take the colour of their cluster, and space a paler one by its region. In 3D the regions are

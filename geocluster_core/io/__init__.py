@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def read_shapes(
     path: str | PathLike[str], format: str | None = None, untrusted: bool = False, **options: Any
-) -> "ShapeSet":
+) -> ShapeSet:
     """Read a file of shapes. `options` are the fields of `ReadOptions`.
 
     `untrusted` is for uploads: nothing in the file can make the reader open another file or a URL.
@@ -26,7 +26,7 @@ def read_shapes(
     return read(Path(path), format, ReadOptions.parse(options), untrusted)
 
 
-def with_labels_of(given: Any, shapes: "ShapeSet") -> "ShapeSet":
+def with_labels_of(given: Any, shapes: ShapeSet) -> ShapeSet:
     """The shapes that were made of `given`, with its columns as their ids and properties if it is a GeoDataFrame."""
     if not hasattr(type(given), "columns"):
         return shapes

@@ -163,7 +163,7 @@ def json_column(values: Sequence[Any]) -> pa.Array:
     if types in ({int}, {float}, {int, float}, {bool}):
         try:
             return pa.array(values)
-        except (OverflowError, pa.ArrowInvalid):
+        except OverflowError, pa.ArrowInvalid:
             pass  # Integers too long for the column keep their digits as text.
     if types - {str}:
         values = [v if v is None or isinstance(v, str) else msgspec.json.encode(v) for v in values]

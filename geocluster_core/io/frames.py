@@ -26,5 +26,5 @@ def _values(column: Any) -> list[Any]:
         column = column.to_wkt(rounding_precision=-1)
     try:
         return json_values(pa.array(column, from_pandas=True))
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         return list(column.astype(object).where(column.notna(), None))

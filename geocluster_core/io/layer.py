@@ -30,7 +30,7 @@ class Layer:
     preview: Callable[[str], Iterable[pa.Array]] = lambda _: ()
 
     @classmethod
-    def of(cls, table: pa.Table, geometry: str | None = None, crs: str | None = None) -> "Layer":
+    def of(cls, table: pa.Table, geometry: str | None = None, crs: str | None = None) -> Layer:
         batches = table.to_batches(BATCH_ROWS)
         return cls(table.schema, iter(batches), len(table), geometry, crs, preview=lambda name: table[name].chunks)
 
@@ -53,7 +53,7 @@ def reading(path: Path, format: str, *failures: type[Exception]) -> Iterator[Non
     """Report a library's `failures` as faults of the file, without giving away where it is kept."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except UnicodeError as error:
         raise InputError(

@@ -51,7 +51,7 @@ SORTS = {
 }
 
 
-def _index(sort: str, variant: int = 0, **options: Any) -> "Index":
+def _index(sort: str, variant: int = 0, **options: Any) -> Index:
     from geocluster_core import Index, Shapes
 
     shape, crs = SORTS[sort].shapes[variant], SORTS[sort].crs

@@ -57,7 +57,7 @@ def _converted(points: Any, dimensions: int | None) -> Array:
         if array.dtype.kind in "fiuO":
             # Read-only and unaligned arrays would each be compiled for again.
             return np.require(array, _FLOAT64, ["C", "A", "W", "E"])
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         for row, point in enumerate(points if dimensions and isinstance(points, list | tuple) else ()):
             if hasattr(point, "__len__") and len(point) != dimensions:
                 raise _miscounted(row, len(point), dimensions) from None
@@ -106,7 +106,7 @@ def _numbers(values: Any, count: int, name: str) -> NDArray[np.float64]:
         numbers = np.array(values if is_plain else as_builtins(values, name), np.float64)
         if numbers.ndim == 0 or numbers.size == count:
             return np.resize(numbers, count) if numbers.ndim else np.full(count, numbers)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise InputError(f"{name} must have a number for each of the {count} points")
 

@@ -58,7 +58,7 @@ class Where:
             raise LimitError(f'where: "$or" may nest {MAX_DEPTH} deep, with {MAX_ALTERNATIVES:,} alternatives in all')
         return self._joined((self._where(each, depth + 1) for each in alternatives), False)
 
-    def _condition(self, subject: "_Property | _Ids", condition: Any, depth: int = 0) -> Test:
+    def _condition(self, subject: _Property | _Ids, condition: Any, depth: int = 0) -> Test:
         """A value, a list of values, or a dict of comparisons."""
         if not isinstance(condition, dict):
             return subject.among(_listed(condition))
@@ -66,7 +66,7 @@ class Where:
             raise LimitError(f"where[{subject.name!r}]: comparisons may nest {MAX_DEPTH} deep")
         return self._joined((self._comparison(subject, *pair, depth) for pair in condition.items()), True)
 
-    def _comparison(self, subject: "_Property | _Ids", test: str, bound: Any, depth: int) -> Test:
+    def _comparison(self, subject: _Property | _Ids, test: str, bound: Any, depth: int) -> Test:
         at = f"where[{subject.name!r}]"
         if test in ("eq", "ne"):
             equals = self._condition(subject, bound, depth + 1)

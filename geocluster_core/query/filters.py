@@ -139,7 +139,7 @@ class Filters:
             groups[~flags_of(bits, 0, len(groups))] = NO_MATCH
         return Selection(by_groups(groups[self._contents.forest.piece_rows()], len(keys) + 1), occurring)
 
-    def _column(self, name: str) -> "_Column":
+    def _column(self, name: str) -> _Column:
         return _Column(self._layers, tables_for(self._contents, name), name)
 
 

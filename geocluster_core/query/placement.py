@@ -32,7 +32,7 @@ RACES = (128, 512, 2048, 8192, 32768)
 OPENING_SECONDS = 20.0
 
 
-def open_worker(forest: Forest, device: str) -> "GpuWorker":
+def open_worker(forest: Forest, device: str) -> GpuWorker:
     from geocluster_core.query.gpu.worker import GpuWorker
     from geocluster_core.search.gpu.runtime import open_gpu
 
@@ -99,7 +99,7 @@ class Placement:
         points = np.random.default_rng(0).uniform(low, high, (count, len(low)))
         return Request(points, Plan.of(QueryOptions(k=k), self._contents.report), PieceFilter())
 
-    def _adopt(self, worker: "GpuWorker", least_batches: list[float]) -> None:
+    def _adopt(self, worker: GpuWorker, least_batches: list[float]) -> None:
         self._gpu, self._gpu_from = worker, least_batches
         devices.in_use.add(worker.gpu)
 
@@ -115,7 +115,7 @@ class Placement:
                     warnings.warn(f"the GPU is not usable, so queries run on the CPU: {error}", stacklevel=2)
             self._undecided = False
 
-    def _crossover(self, worker: "GpuWorker", k: int) -> float:
+    def _crossover(self, worker: GpuWorker, k: int) -> float:
         for count in RACES:
             request = self._sample(count, k)
             theirs, gpu_time = _timed(worker, request)
@@ -134,7 +134,7 @@ def _beside(tensor: Array, column: Array) -> Array:
     return torch.from_numpy(column).to(tensor.device)
 
 
-def _timed(worker: "CpuWorker | GpuWorker", request: Request) -> tuple[Floats, float]:
+def _timed(worker: CpuWorker | GpuWorker, request: Request) -> tuple[Floats, float]:
     """Distances, and the least time that they took."""
     times = []
     for _ in range(4):

@@ -32,7 +32,7 @@ def progress_bar(instead: Progress | None) -> Iterator[Progress]:
         yield report
 
 
-def _new_bar() -> "Bar":
+def _new_bar() -> Bar:
     from rich.console import Console
     from rich.progress import Progress as Bar
 

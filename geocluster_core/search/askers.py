@@ -63,7 +63,7 @@ class Askers(NamedTuple):
     spans: Ints
     hulls: Floats
 
-    def some(self, shapes: slice | Ints) -> "Askers":
+    def some(self, shapes: slice | Ints) -> Askers:
         return self._replace(spans=self.spans[shapes], hulls=self.hulls[shapes])
 
     def member_spans(self) -> tuple[Ints, Ints]:

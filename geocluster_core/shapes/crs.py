@@ -66,7 +66,7 @@ class Crs:
         """Whether distances are on the ground. Kernels then see longitudes and latitudes."""
         return self.geographic or self.mercator
 
-    def is_like(self, other: "Crs") -> bool:
+    def is_like(self, other: Crs) -> bool:
         """Whether coordinates mean the same in both, whatever their names. Axes are always east, then north."""
         if self.name is None or other.name is None or self.name == other.name:
             return self.name == other.name

@@ -35,8 +35,8 @@ type Distance = Callable[[Floats, Vector], float]
 type Bounds = Callable[[Floats], tuple[Any, Any]]
 
 # A file or an upload can only name one of these. Nothing is ever imported on its word.
-_DEFINED: dict[str, "Family"] = {}
-_BY_FORM: dict[type[Pieces], "Family"] = {}
+_DEFINED: dict[str, Family] = {}
+_BY_FORM: dict[type[Pieces], Family] = {}
 _NUMBERS = count()
 # Steps in no special direction.
 ASIDES = np.array([[71.0, 43, 59], [-37, 83, -23], [-61, -47, 79], [29, -89, -53]])

@@ -62,7 +62,7 @@ class Properties(Mapping[str, list[Any]]):
         self.count, self.columns = count, columns or {}
 
     @classmethod
-    def of_columns(cls, columns: Mapping[str, Any], count: int) -> "Properties":
+    def of_columns(cls, columns: Mapping[str, Any], count: int) -> Properties:
         if isinstance(columns, Properties) and columns.count == count:
             return columns
         rows, checked = (
@@ -72,7 +72,7 @@ class Properties(Mapping[str, list[Any]]):
         return cls(count, {name: Column(rows, values) for name, values in checked.items()})
 
     @classmethod
-    def of_records(cls, records: Sequence[Mapping[str, Any] | None]) -> "Properties":
+    def of_records(cls, records: Sequence[Mapping[str, Any] | None]) -> Properties:
         rows, values = defaultdict(list), defaultdict(list)
         for row, record in enumerate(records):
             for name, value in (record or {}).items():
@@ -82,7 +82,7 @@ class Properties(Mapping[str, list[Any]]):
         return cls(len(records), {name: Column(np.array(rows[name]), given) for name, given in checked.items()})
 
     @classmethod
-    def concat(cls, parts: Sequence["Properties"]) -> "Properties":
+    def concat(cls, parts: Sequence[Properties]) -> Properties:
         rows, values, first = defaultdict(list), defaultdict[str, list[Any]](list), 0
         for part in parts:
             for name, column in part.columns.items():
@@ -91,7 +91,7 @@ class Properties(Mapping[str, list[Any]]):
             first += part.count
         return cls(first, {name: Column(np.concatenate(rows[name]), given) for name, given in values.items()})
 
-    def take(self, rows: Ints) -> "Properties":
+    def take(self, rows: Ints) -> Properties:
         """Some distinct rows, numbered from 0 in the order given. Properties that none of them has are left out."""
         columns = {}
         for name, (given, values) in self.columns.items():
@@ -108,7 +108,7 @@ class Properties(Mapping[str, list[Any]]):
                 records[row][name] = value
         return records
 
-    def naming(self, names: Iterable[str]) -> "Properties":
+    def naming(self, names: Iterable[str]) -> Properties:
         """With these properties first, even if no row has them."""
         return Properties(self.count, dict.fromkeys(names, NO_VALUES) | dict(self.columns))
 

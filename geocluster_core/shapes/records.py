@@ -216,7 +216,7 @@ def parse(records: Iterable[Any]) -> list[Record | None]:
         return given
     try:
         return list(msgspec.convert({"records": given}, _Rows).records)
-    except (msgspec.ValidationError, TypeError, OverflowError):
+    except msgspec.ValidationError, TypeError, OverflowError:
         return parse_each(given)
 
 

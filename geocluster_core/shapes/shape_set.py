@@ -191,7 +191,7 @@ class ShapeSet:
         return cls._of(Sources.not_kept(len(values)), system, group)
 
     @classmethod
-    def concat(cls, parts: Sequence["ShapeSet"]) -> Self:
+    def concat(cls, parts: Sequence[ShapeSet]) -> Self:
         """The rows of several sets, one after another."""
         *firsts, count = accumulate(map(len, parts), initial=0)
         drawn = [

@@ -54,7 +54,7 @@ class Runs(NamedTuple):
     values: NDArray[Any]
 
     @classmethod
-    def of(cls, sizes: Ints, values: NDArray[Any]) -> "Runs":
+    def of(cls, sizes: Ints, values: NDArray[Any]) -> Runs:
         if not len(values):
             return cls(NO_OFFSETS, values)
         offsets = np.zeros(len(sizes) + 1, np.int64)
@@ -67,7 +67,7 @@ class Runs(NamedTuple):
     def at(self, row: int) -> NDArray[Any]:
         return self.values[self.offsets[row] : self.offsets[row + 1]] if len(self.values) else self.values
 
-    def take(self, rows: Ints) -> "Runs":
+    def take(self, rows: Ints) -> Runs:
         if not len(self.values):
             return self
         starts = self.offsets[:-1][rows]
@@ -93,11 +93,11 @@ class Sources:
         self.count, self.types, self.numbers, self.layouts = count, types, numbers, layouts
 
     @classmethod
-    def not_kept(cls, count: int) -> "Sources":
+    def not_kept(cls, count: int) -> Sources:
         return cls(count)
 
     @classmethod
-    def alike(cls, name: str, numbers: Floats) -> "Sources":
+    def alike(cls, name: str, numbers: Floats) -> Sources:
         """Shapes of one type with no layout, from a row of numbers for each."""
         count, width = numbers.shape
         if not count:
@@ -121,13 +121,13 @@ class Sources:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.arrays().values())
 
-    def take(self, rows: Ints) -> "Sources":
+    def take(self, rows: Ints) -> Sources:
         if not len(self.types) or not (types := self.types[rows]).any():
             return Sources(len(rows))
         return Sources(len(rows), types, self.numbers.take(rows), self.layouts.take(rows))
 
     @classmethod
-    def concat(cls, parts: Sequence["Sources"]) -> "Sources":
+    def concat(cls, parts: Sequence[Sources]) -> Sources:
         count, keeps = 0, 0
         for part in parts:
             count, keeps = count + part.count, keeps + len(part.types)
@@ -146,7 +146,7 @@ class Sources:
         return {PREFIX + name: array for name, array in arrays.items() if len(array)}
 
     @classmethod
-    def from_arrays(cls, count: int, arrays: Mapping[str, NDArray[Any]]) -> "Sources":
+    def from_arrays(cls, count: int, arrays: Mapping[str, NDArray[Any]]) -> Sources:
         """The inverse of `arrays`, which ignores other keys. Raises ValueError if they do not fit together."""
         own = {name.removeprefix(PREFIX): array for name, array in arrays.items() if name.startswith(PREFIX)}
         if not own:

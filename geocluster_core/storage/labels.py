@@ -116,7 +116,7 @@ class Entries(NamedTuple):
 class Members(NamedTuple):
     """A row for each member of each distinct list that a property has, and the code of that list."""
 
-    table: "PropertyTable"
+    table: PropertyTable
     lists: Ints
 
 
@@ -166,7 +166,7 @@ class PropertyTable(Collection[str]):
     def comparable(self, name: str) -> Ints:
         return self.dictionary.comparable(self.codes(name))
 
-    def nested(self, root: str, name: str) -> "PropertyTable":
+    def nested(self, root: str, name: str) -> PropertyTable:
         """A table of the one property `name`, which is `root` and then keys with dots before them.
 
         It lacks that name if no row has such a value.
@@ -198,7 +198,7 @@ class PropertyTable(Collection[str]):
         return cls(names, dictionary, common, cells, Entries(common[:0], common[:0], codes[:0]))
 
     @cached_property
-    def _inner(self) -> "BoundedCache[PropertyTable | Members]":
+    def _inner(self) -> BoundedCache[PropertyTable | Members]:
         return BoundedCache(INNER_BYTES)
 
     def sorts_in(self, name: str) -> set[str]:

@@ -49,7 +49,7 @@ class Version(msgspec.Struct, frozen=True):
     # The job that made its index file, once it has been compacted.
     compacted_by: JobId | None = None
 
-    def has_base_of(self, other: "Version") -> bool:
+    def has_base_of(self, other: Version) -> bool:
         return (self.job, self.base) == (other.job, other.base)
 
 
@@ -118,7 +118,7 @@ class ModelsFolder:
         path = self.folder / check_name(name) / POINTER
         try:
             return msgspec.json.decode(path.read_bytes(), type=Pointer)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             raise unknown_index(name) from None
         except (ValueError, OSError) as error:
             raise IndexFileError(f"{name}/{POINTER} cannot be read; build {name!r} again") from error

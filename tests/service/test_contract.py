@@ -80,7 +80,7 @@ RECORDS = [
 def passes(check, value):
     try:
         check(value)
-    except (InputError, ValidationError):
+    except InputError, ValidationError:
         return False
     return True
 

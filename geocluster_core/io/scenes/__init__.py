@@ -38,7 +38,7 @@ def read_objects(path: Path, format: str) -> list[SceneObject]:
     return objects
 
 
-def open_vertices(path: Path, format: str, encoding: str | None = None) -> "Layer":
+def open_vertices(path: Path, format: str, encoding: str | None = None) -> Layer:
     """A row for each vertex, in the file's order. `encoding` is that of XYZ and PTS text."""
     import numpy as np
 

@@ -46,7 +46,7 @@ def _reader(path: Path) -> Iterator[Any]:
     with path.open("rb") as file:
         try:
             yield laspy.open(file, closefd=False, laz_backend=laspy.LazBackend.Lazrs)
-        except (InputError, MissingExtraError, MemoryError):
+        except InputError, MissingExtraError, MemoryError:
             raise
         except BaseException as error:
             # A panic in Rust is no `Exception`, and its class cannot be imported.

@@ -41,7 +41,7 @@ def check_sizes(content: memoryview) -> bool:
         if laszip is None:
             raise InputError("the points are compressed, and the record that says how is missing")
         _check_chunks(content, start, laszip, point_size, points)
-    except (struct.error, OverflowError):
+    except struct.error, OverflowError:
         raise InputError("the file is cut short, or its header is damaged") from None
     return True
 

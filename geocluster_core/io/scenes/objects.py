@@ -11,10 +11,10 @@ UNNAMED = "geometry"
 
 class SceneObject(NamedTuple):
     name: str
-    triangles: "Floats"  # (n, 3, 3): corners in their place in the scene, wound as the file means.
-    faces: "Ints"  # The file's own number, from 0, of the face that each triangle is a part of.
-    lines: "list[Floats]"  # Polylines, each (m, 3).
-    points: "Floats"  # (p, 3): points that the file draws as such.
+    triangles: Floats  # (n, 3, 3): corners in their place in the scene, wound as the file means.
+    faces: Ints  # The file's own number, from 0, of the face that each triangle is a part of.
+    lines: list[Floats]  # Polylines, each (m, 3).
+    points: Floats  # (p, 3): points that the file draws as such.
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

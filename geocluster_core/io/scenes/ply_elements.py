@@ -193,7 +193,7 @@ def _row_bounds(body: memoryview, offset: int, element: Element, rows: int) -> I
                 offset += before + size_width + int(size) * width
             offset += gap
             bounds.append(offset)
-    except (struct.error, OverflowError):
+    except struct.error, OverflowError:
         raise _cut_short(element) from None
     if offset > len(body):
         raise _cut_short(element)

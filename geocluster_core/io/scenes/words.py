@@ -26,7 +26,7 @@ class Words(NamedTuple):
     sizes: Ints
 
     @classmethod
-    def of(cls, lines: pa.Array, separator: str | None = None) -> "Words":
+    def of(cls, lines: pa.Array, separator: str | None = None) -> Words:
         lists = pc.split_pattern(lines, separator) if separator else pc.ascii_split_whitespace(lines)
         words = pc.ascii_trim(lists.flatten(), PADDING + '"') if separator else lists.flatten()
         sizes = np.diff(lists.offsets.to_numpy()).astype(np.int64)

@@ -31,7 +31,7 @@ class GpuWorker:
         self.gpu, self._graphs, self._lock = gpu, dict[int, Graph](), threading.Lock()
         self._callers_streams: set[int] = set()
 
-    def following(self, forest: Forest, shared: int) -> "GpuWorker":
+    def following(self, forest: Forest, shared: int) -> GpuWorker:
         """For a forest whose first `shared` trees are this one's."""
         return GpuWorker(forest, self.gpu, self._driver.uploaded[:shared])
 

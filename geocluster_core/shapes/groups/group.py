@@ -38,7 +38,7 @@ class Block:
         table.rows[span], table.parts[span] = self.rows, self.parts
         table.turns[span], table.along[span] = self.turns, self.along
 
-    def with_rows(self, rows: Ints) -> "Block":
+    def with_rows(self, rows: Ints) -> Block:
         return replace(self, rows=rows)
 
 

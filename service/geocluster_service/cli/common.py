@@ -44,7 +44,7 @@ def output_format(output: Path | None, formats: Mapping[str, str]) -> str:
     return formats[suffix]
 
 
-def open_index(name: str, models: Path, families: str | None, device: str = "cpu") -> "Index":
+def open_index(name: str, models: Path, families: str | None, device: str = "cpu") -> Index:
     """A file, or an index in the models folder with its edits."""
     from geocluster_core.index import Index
     from geocluster_core.shapes.families import load_families

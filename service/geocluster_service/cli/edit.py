@@ -75,8 +75,8 @@ def edit(
 
 
 def _commit(
-    store: "Store", name: str, shapes: "ShapeSet | None", delete: Sequence[str], patch: Any, ttl: float | None
-) -> "Edited":
+    store: Store, name: str, shapes: ShapeSet | None, delete: Sequence[str], patch: Any, ttl: float | None
+) -> Edited:
     """If another version takes over meanwhile, the edit goes to that one."""
     from geocluster_service.client.edits import json_body
     from geocluster_service.client.records import as_records, check_edges, stated_crs

@@ -46,7 +46,7 @@ def get(
     sys.stdout.buffer.flush()
 
 
-def _named(index: "Index", texts: Sequence[str]) -> list["Record"]:
+def _named(index: Index, texts: Sequence[str]) -> list[Record]:
     """Each once, so that they can be put again."""
     from geocluster_service.edits.proposals import unknown_shape
     from geocluster_service.live.endpoint import id_in_path
@@ -59,7 +59,7 @@ def _named(index: "Index", texts: Sequence[str]) -> list["Record"]:
     return records
 
 
-def _pages(index: "Index", bbox: list[str] | None, where: Any) -> Iterator[list["Record"]]:
+def _pages(index: Index, bbox: list[str] | None, where: Any) -> Iterator[list[Record]]:
     page = index.shapes(bbox, where, PAGE_SHAPES)
     yield page.shapes
     while page.next is not None:

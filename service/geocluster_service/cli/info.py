@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 class Present(NamedTuple):
     """An index with its edits, and without the shapes that have expired."""
 
-    version: "Version"
+    version: Version
     revision: int
-    info: "IndexInfo"
+    info: IndexInfo
 
 
 @click.command
@@ -44,7 +44,7 @@ def info(name: str | None, models: Path, families: str | None) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(report)))
 
 
-def _summary(store: "Store", name: str, families: str | None) -> str:
+def _summary(store: Store, name: str, families: str | None) -> str:
     if not store.versions(name):
         return "damaged"
     try:
@@ -54,7 +54,7 @@ def _summary(store: "Store", name: str, families: str | None) -> str:
     return f"version {version.number}\t{counts.shapes:,} shapes\trevision {revision}"
 
 
-def _present(store: "Store", name: str, families: str | None) -> Present:
+def _present(store: Store, name: str, families: str | None) -> Present:
     """An index that was never edited is not loaded."""
     version = store.pointer(name).current
     if not (version.checkpoint or store.log_bytes(name, version.job, 0)):

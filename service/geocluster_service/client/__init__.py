@@ -22,9 +22,9 @@ __all__ = ["AsyncClient", "Client", "Description", "Edited", "Job", "Page", "Ser
 type Call[**P, T] = Callable[Concatenate[Calls[Any], P], Steps[T]]
 
 
-def _blocking[**P, T](call: Call[P, T]) -> Callable[Concatenate["Client", P], T]:
+def _blocking[**P, T](call: Call[P, T]) -> Callable[Concatenate[Client, P], T]:
     @wraps(call)
-    def run(self: "Client", /, *arguments: P.args, **options: P.kwargs) -> T:
+    def run(self: Client, /, *arguments: P.args, **options: P.kwargs) -> T:
         with closing(call(self, *arguments, **options)) as steps:
             try:
                 step = next(steps)
@@ -36,9 +36,9 @@ def _blocking[**P, T](call: Call[P, T]) -> Callable[Concatenate["Client", P], T]
     return run
 
 
-def _awaitable[**P, T](call: Call[P, T]) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+def _awaitable[**P, T](call: Call[P, T]) -> Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]]:
     @wraps(call)
-    async def run(self: "AsyncClient", /, *arguments: P.args, **options: P.kwargs) -> T:
+    async def run(self: AsyncClient, /, *arguments: P.args, **options: P.kwargs) -> T:
         with closing(call(self, *arguments, **options)) as steps:
             try:
                 step = next(steps)

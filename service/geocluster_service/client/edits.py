@@ -80,7 +80,7 @@ def _plain_type(kind: Any) -> Any:
 def _json_list(items: list[Any], subject: str) -> msgspec.Raw:
     try:
         return msgspec.Raw(_encode(items))
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         return msgspec.Raw(_encode([_json_item(item, place, subject) for place, item in enumerate(items)]))
 
 

@@ -51,7 +51,7 @@ def page_parameters(bbox: Any, where: Any, limit: Any, after: Any) -> dict[str, 
 def _corners(bbox: Any) -> str:
     try:
         corners = np.asarray(bbox, np.float64).ravel().tolist()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         corners = []
     if not corners:
         raise InputError("bbox is the low corner and then the high, as numbers")

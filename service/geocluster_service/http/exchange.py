@@ -164,7 +164,7 @@ class Exchange:
             raise RefusalError(code, "the body did not arrive in time") from None
 
 
-def inflate(inflater: "zlib._Decompress", data: bytes) -> bytes:
+def inflate(inflater: zlib._Decompress, data: bytes) -> bytes:
     try:
         return inflater.decompress(data, STEP_BYTES)
     except zlib.error as error:

@@ -29,7 +29,7 @@ class Protocol(HttpToolsProtocol):
     """One connection. The parser's callbacks run for every request, so they only count."""
 
     def __init__(
-        self, opened: Callable[["Protocol"], None], closed: Callable[["Protocol"], None], **uvicorn_arguments: Any
+        self, opened: Callable[[Protocol], None], closed: Callable[[Protocol], None], **uvicorn_arguments: Any
     ) -> None:
         super().__init__(**uvicorn_arguments)
         self._opened, self._closed = opened, closed
@@ -61,7 +61,7 @@ class Protocol(HttpToolsProtocol):
                 except httptools.HttpParserUpgrade as upgrade:
                     data = memoryview(data)[upgrade.args[0] :]
                     self._parse_head_without_upgrade()
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+        except httptools.HttpParserError, httptools.HttpParserUpgrade:
             self.logger.warning("Invalid HTTP request received.")
             self.send_400_response("Invalid HTTP request received.")
             return

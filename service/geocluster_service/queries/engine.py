@@ -40,7 +40,7 @@ class Lanes(NamedTuple):
     slow: Lane
 
     @classmethod
-    def named(cls, sort: str) -> "Lanes":
+    def named(cls, sort: str) -> Lanes:
         batches, slices = (Lane(f"{sort}-{name}", TURN_LIMIT) for name in ("batches", "slices"))
         return cls(batches, slices, Lane(f"slow-{sort}", math.inf))
 

@@ -81,8 +81,8 @@ def empty_or_with_a_member(schema: dict[str, Any]) -> None:
 class Comparisons(Strict, json_schema_extra=empty_or_with_a_member):
     """Tests of one property, all of which must hold."""
 
-    eq: "Condition" = optional("Meets this condition")
-    ne: "Condition" = optional("Does not meet this condition")
+    eq: Condition = optional("Meets this condition")
+    ne: Condition = optional("Does not meet this condition")
     gt: Bound = optional("Above this")
     gte: Bound = optional("At least this")
     lt: Bound = optional("Below this")

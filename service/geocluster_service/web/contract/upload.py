@@ -58,7 +58,7 @@ class Geometry(GeoJson):
 
 class GeometryCollection(GeoJson):
     type: Literal["GeometryCollection"]
-    geometries: list["Geometry | GeometryCollection"]
+    geometries: list[Geometry | GeometryCollection]
 
 
 class Feature(GeoJson):
