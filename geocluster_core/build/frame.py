@@ -43,11 +43,14 @@ def domain_around(places: Floats, points: Floats, geographic: bool) -> Domain:
     origin = [low[axis] - MARGIN * longest / stretch[axis] for axis in axes]
     far = [high[axis] + MARGIN * longest / stretch[axis] for axis in axes]
     if geographic:
-        origin, far = list(map(max, origin, (-180, -90))), list(map(min, far, (180.001, 90.001)))
+        origin, far = (
+            list(map(max, origin, (-180, -90), strict=True)),
+            list(map(min, far, (180.001, 90.001), strict=True)),
+        )
     widest = max((far[axis] - origin[axis]) * stretch[axis] for axis in axes)
     scale = [each / widest for each in stretch]
     cells = [math.ceil((far[axis] - origin[axis]) * scale[axis] * COARSEST) for axis in axes]
     size = np.array([min(max(count, 1), COARSEST) / COARSEST for count in cells])
     frame = frame_of(origin, scale, ((a + b) / 2 for a, b in zip(least, most, strict=True)), geographic)
-    slack = 1e-11 * max(map(operator.sub, most, least)) + 2e-14 * max(map(abs, least + most)) + 1e-37
-    return Domain(frame, size, slack, 1e-12 + 2e-15 * max(map(operator.mul, largest, scale)))
+    slack = 1e-11 * max(map(operator.sub, most, least, strict=True)) + 2e-14 * max(map(abs, least + most)) + 1e-37
+    return Domain(frame, size, slack, 1e-12 + 2e-15 * max(map(operator.mul, largest, scale, strict=True)))

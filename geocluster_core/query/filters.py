@@ -59,7 +59,7 @@ class Filters:
         contents = self._contents
         if not contents.is_edited:
             return PieceFilter()
-        slots = np.concatenate([NO_BITS, *map(self._living_slots, self._layers, contents.loads)])
+        slots = np.concatenate([NO_BITS, *map(self._living_slots, self._layers, contents.loads, strict=True)])
         return self._with_share(contents.living.bits, slots)
 
     def _living_slots(self, layer: Layer, load: Load) -> Ints:

@@ -103,7 +103,7 @@ def _lane(context: Any, value: Any, lane: Any) -> Any:
                 return whole
             if isinstance(kind, Lanes):
                 return builder.extract_element(flags_of(builder, whole) if kind == MASK else whole, values[1])
-            members = map(narrow, kind, cgutils.unpack_tuple(builder, whole, len(kind)))
+            members = map(narrow, kind, cgutils.unpack_tuple(builder, whole, len(kind)), strict=True)
             return context.make_tuple(builder, _narrowed(kind), [*members])
 
         return narrow(value, values[0])

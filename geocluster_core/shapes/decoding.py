@@ -43,7 +43,7 @@ def _solid(name: str, numbers: list[float], dimensions: int) -> Geometry:
         _require(len(second) == 1 and second[0] >= 0)
         return {"center": first, "radius": second[0]}
     if name == "rectangle":
-        _require(len(second) == dimensions and not rest and all(map(operator.le, first, second)))
+        _require(len(second) == dimensions and not rest and all(map(operator.le, first, second, strict=True)))
         return {"low": first, "high": second}
     if name in ("capsule", "cylinder"):
         _require(len(rest) == 1 and rest[0] >= 0)

@@ -110,9 +110,9 @@ def _of_sort(sort: type, records: list[Any], rows: Ints, dimensions: int, globe:
     if sort is Mesh:
         vertices = [_array(mesh.vertices, dimensions) for mesh in records]
         faces = [checks.numbers(mesh.faces, "faces") for mesh in records]
-        corners = list(map(corners_of, vertices, faces, rows.tolist()))
+        corners = list(map(corners_of, vertices, faces, rows.tolist(), strict=True))
         meshes = Meshes(np.concatenate(corners), rows.repeat(list(map(len, corners))))
-        return [meshes], Sources.concat(list(map(keeping.of_mesh, vertices, faces)))
+        return [meshes], Sources.concat(list(map(keeping.of_mesh, vertices, faces, strict=True)))
     if sort is Convex:
         clouds = [_array(record.points, dimensions) for record in records]
         codes, sizes = np.full(len(rows), CODES["convex"]), np.array(list(map(len, clouds)))

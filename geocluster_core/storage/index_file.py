@@ -67,7 +67,7 @@ def sections_of(layer: Layer, dead: Ints = NONE_DEAD) -> list[Named]:
     ids = ids if isinstance(ids, Ids) else Ids.of(layer.count, ids.at(np.arange(layer.count)).tolist())
     trees = [_with_rows_from(tree, -layer.first) for tree in layer.forest.trees]
     rows = {"dead": dead, **holes._asdict(), "expiries": layer.expiries, **layer.sources.arrays()}
-    return [rows, ids.arrays(), layer.table.arrays(), *map(arrays_of, trees, layer.forest.proofs)]
+    return [rows, ids.arrays(), layer.table.arrays(), *map(arrays_of, trees, layer.forest.proofs, strict=True)]
 
 
 def blocks_of(contents: Contents, only_edits: bool = False) -> list[memoryview | bytes]:
@@ -79,7 +79,7 @@ def blocks_of(contents: Contents, only_edits: bool = False) -> list[memoryview |
         sections += [{"dead": dead}] if left_out else sections_of(layer, dead)
         bounds = contents.system.from_places(layer.places).tolist()
         info = msgspec.structs.replace(report, shapes=layer.count, properties=list(layer.properties), bounds=bounds)
-        records.append(LayerRecord(info, list(map(record_of, layer.forest.trees, layer.forest.proofs))))
+        records.append(LayerRecord(info, list(map(record_of, layer.forest.trees, layer.forest.proofs, strict=True))))
     trees = records.pop(0).trees if contents.has_build else []
     options, next_id, has_build = contents.options, contents.next_id, contents.has_build
     document = IndexRecord(report, contents.unsigned_row, trees, options, next_id, has_build, only_edits, records)

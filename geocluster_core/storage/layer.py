@@ -73,7 +73,7 @@ class Layer:
 
     @cached_property
     def tree_bytes(self) -> int:
-        sections = map(arrays_of, self.forest.trees, self.forest.proofs)
+        sections = map(arrays_of, self.forest.trees, self.forest.proofs, strict=True)
         return sum(array.nbytes for section in sections for array in section.values())
 
     def take(self, rows: Ints) -> Stock:

@@ -162,7 +162,7 @@ def test_joined_shapes_keep_what_each_was_given():
 def test_many_filters_in_rotation_are_all_remembered():
     index = row_of_points([{"a": row} for row in range(100)])
     first, again = ([index.prepare([[0, 0]], {"where": {"a": row}}).allowed for row in range(100)] for _ in range(2))
-    assert all(map(operator.is_, first, again))
+    assert all(map(operator.is_, first, again, strict=True))
 
 
 @pytest.mark.parametrize(("size", "kept"), [(100, 10), (10**6, 1)])
