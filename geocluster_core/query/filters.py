@@ -59,7 +59,7 @@ class Filters:
         contents = self._contents
         if not contents.is_edited:
             return PieceFilter()
-        slots = np.concatenate([NO_BITS, *map(self._living_slots, self._layers, contents.loads)])
+        slots = np.concatenate([NO_BITS, *map(self._living_slots, self._layers, contents.loads, strict=True)])
         return self._with_share(contents.living.bits, slots)
 
     def _living_slots(self, layer: Layer, load: Load) -> Ints:
@@ -139,7 +139,7 @@ class Filters:
             groups[~flags_of(bits, 0, len(groups))] = NO_MATCH
         return Selection(by_groups(groups[self._contents.forest.piece_rows()], len(keys) + 1), occurring)
 
-    def _column(self, name: str) -> "_Column":
+    def _column(self, name: str) -> _Column:
         return _Column(self._layers, tables_for(self._contents, name), name)
 
 
