@@ -9,7 +9,8 @@ from typing import Any
 from geocluster_core.runtime.jit import kernel, unsigned
 from geocluster_core.runtime.lanes import any_of, least_of, most_of, select
 from geocluster_core.search.askers import extent_between, grown
-from geocluster_core.search.bounds import Extent
+from geocluster_core.search.batch import LENIENCY
+from geocluster_core.search.bounds import Extent, gap_rank
 from geocluster_core.search.collect import NO_LIMIT, Entry, Held, would_take
 from geocluster_core.search.living import ones_in
 from geocluster_core.search.runs import Run, but_first, first_piece, members_near, own_corners
@@ -76,6 +77,7 @@ def scan_segments(
         run.segments,
         True,
     )
+    wanted &= gap_rank(run.hull, extent_between(corners), run.like.metric) <= min(held[1], ceiling) * LENIENCY
     while (cells or waiting) and any_of(wanted):
         reach, ranks = min(held[1], ceiling), select(wanted, math.inf, math.inf)
         if cells:
