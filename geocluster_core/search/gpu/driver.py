@@ -27,8 +27,6 @@ from geocluster_core.shapes.pairs.between import in_general
 
 # Smaller batches are searched in the order given.
 SORTED_FROM = 1 << 15
-# The logarithms of how many points are sorted together, and of how many share a bucket on average.
-RUN_BITS, BUCKET_BITS = 20, 3
 # The piles of one launch have room for about this many entries.
 MOST_ENTRIES = 1 << 24
 
@@ -56,7 +54,7 @@ class GpuDriver(Driver):
         waiting = list(zip(forest.trees, forest.proofs, strict=True))[len(uploaded) :]
         self.uploaded = [*uploaded, *(self._upload_tree(*pair) for pair in waiting)]
         overview = self.upload(forest.overview)
-        self._sweeper, self._filler = Launcher(gpu.capability, overview), Launcher(gpu.capability)
+        self._sweeper = Launcher(gpu.capability, overview)
         # Everything that stays on the GPU.
         self.tensors = [*_tensors_in(overview), *(tensor for tree in self.uploaded for tensor in tree.tensors)]
 
@@ -131,15 +129,11 @@ class GpuDriver(Driver):
         return self.uploaded[tree].general if has_shapes(batch) else self.uploaded[tree].search
 
     def _in_order(self, tree: int, batch: Batch, points: Array) -> Array:
-        batch, count = without_shapes(batch), _count(batch, points)
-        bits = max(min((count - 1).bit_length(), RUN_BITS) - BUCKET_BITS, 0)
-        counts: Array = torch.zeros(-(-count >> RUN_BITS) << bits, dtype=torch.int32, device=self.gpu.torch.device)
-        chosen, places, order = (self.empty((count,), torch.int32) for _ in range(3))
-        buckets = kernels.Buckets(RUN_BITS, bits, counts, chosen, places)
-        self._launch(self.uploaded[tree].sort, kernels.count_buckets, batch, points, buckets)
-        self._launch(
-            self._filler, kernels.fill_buckets, batch, points, buckets, counts.cumsum(0, dtype=torch.int32), order
-        )
+        batch = without_shapes(batch)
+        launcher, counts = self.uploaded[tree].sort, self.full((1 << kernels.BUCKET_BITS,), 0, torch.int32)
+        places, order = (self.empty((_count(batch, points),), torch.int32) for _ in range(2))
+        self._launch(launcher, kernels.count_buckets, batch, points, counts, places)
+        self._launch(launcher, kernels.fill_buckets, batch, points, counts.cumsum(0, dtype=torch.int32), places, order)
         return order
 
     def _in_good_order(self, tree: int, batch: Batch, points: Array) -> Array:

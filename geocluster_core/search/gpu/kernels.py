@@ -1,13 +1,13 @@
 """CUDA entry points: one thread for each point, running the same searches as the CPU."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import cuda
 
 from geocluster_core.runtime.arrays import Ints
-from geocluster_core.runtime.jit import kernel, named, signed, unsigned
+from geocluster_core.runtime.jit import kernel, named, signed
 from geocluster_core.search.batch import Batch
 from geocluster_core.search.collect import FEW, Kept, room_for
 from geocluster_core.search.descend import descend
@@ -19,17 +19,8 @@ from geocluster_core.search.proof import Proof
 from geocluster_core.search.tree import STACK, Frame, Tree
 
 NO_POINT = -1
-
-
-class Buckets(NamedTuple):
-    """A counting sort. Each run of `2 ** run_bits` points is sorted by the first `bits` of their Morton codes."""
-
-    run_bits: int
-    bits: int
-    counts: Ints
-    # For each thread: its point's bucket, and its place there.
-    chosen: Ints
-    places: Ints
+# Points are sorted by the first bits of their Morton codes.
+BUCKET_BITS = 18
 
 
 @kernel
@@ -40,21 +31,24 @@ def _point_of(batch: Batch, points: Ints, thread: int) -> int:
     return signed(thread) if thread < len(batch.points) else NO_POINT
 
 
-def count_buckets(frame: Frame, batch: Batch, points: Ints, buckets: Buckets) -> None:
-    """Each point takes the next place in its bucket."""
+@kernel
+def _bucket_of(frame: Frame, batch: Batch, point: int) -> int:
+    return code_at(frame, batch.points[point]) >> (KEY_BITS - BUCKET_BITS)
+
+
+def count_buckets(frame: Frame, batch: Batch, points: Ints, counts: Ints, places: Ints) -> None:
+    """The first half of a counting sort: each point takes the next place in its bucket."""
     thread = cuda.grid(1)
     point = _point_of(batch, points, thread)
     if point != NO_POINT:
-        code = code_at(frame, batch.points[point]) >> (KEY_BITS - buckets.bits)
-        buckets.chosen[thread] = bucket = thread >> buckets.run_bits << buckets.bits | code
-        buckets.places[thread] = cuda.atomic.add(buckets.counts, bucket, 1)
+        places[thread] = cuda.atomic.add(counts, _bucket_of(frame, batch, point), 1)
 
 
-def fill_buckets(batch: Batch, points: Ints, buckets: Buckets, ends: Ints, order: Ints) -> None:
+def fill_buckets(frame: Frame, batch: Batch, points: Ints, ends: Ints, places: Ints, order: Ints) -> None:
     thread = cuda.grid(1)
     point = _point_of(batch, points, thread)
     if point != NO_POINT:
-        order[ends[unsigned(buckets.chosen[thread])] - 1 - buckets.places[thread]] = point
+        order[ends[_bucket_of(frame, batch, point)] - 1 - places[thread]] = point
 
 
 def drive_descent(tree: Tree, proof: Proof, batch: Batch, points: Ints, passing: Ints, missed: Ints) -> None:
