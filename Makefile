@@ -8,7 +8,7 @@ run: .venv/.run  ## Serve a generated demo index on http://127.0.0.1:8000
 	$(BIN)/geocluster serve --demo
 
 test: .venv/.test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.test
 	$(BIN)/ruff check

@@ -90,7 +90,9 @@ def _translated(modules, ptx):
     name, declared = re.search(r"\.entry\s+([^\s(]+)\(([^)]*)\)", ptx).groups()
     widths = [int(bits) // 8 for bits in re.findall(r"\.param \.[a-z](\d+)", declared)]
     # In PTX, a product with no rounding mode may be fused with a sum.
-    module, *others = (_parsed(text, fuses="mul.f64" in ptx) for text in modules)
+    fuses = "mul.f64" in ptx
+    # numba-cuda repeats a function's module for each caller.
+    module, *others = (_parsed(text, fuses) for text in dict.fromkeys(modules))
     for other in others:
         module.link_in(other)
     types = [str(argument.type) for argument in module.get_function(name).arguments]
